@@ -2,19 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 
 @dataclass(frozen=True)
 class Chart:
     """`x`, `series` and `panels` name dims of a metric. `step` and `name` (the metric's) count too.
 
-    A heatmap's rows are its series. Where a point was recorded more than once, the last one holds.
+    A heatmap's rows are its series. A ranking is a table: at each x, the series from the highest
+    value down. Where a point was recorded more than once, the last one holds.
     """
 
     name: str
     title: str
-    kind: Literal["line", "bar", "heatmap", "scatter"]
+    kind: Literal["line", "bar", "heatmap", "scatter", "ranking"]
     metrics: Mapping[str, str]  # each name, with its label
     x: str
     x_label: str
@@ -33,6 +34,8 @@ class Headline:
 
     label: str
     rate: bool = False
+    role: str = ""  # the samples that it was worked out from have this role
+    where: Mapping[str, Any] = field(default_factory=dict)  # and these fields
 
 
 @dataclass(frozen=True)
