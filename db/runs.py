@@ -32,6 +32,12 @@ def find(store: Store, *fields: Any, limit: int | None = None, **equal: Any) -> 
     return store.all(query)[::-1]
 
 
+def before(store: Store, run: int, limit: int, *fields: Any) -> list[Record]:
+    """The runs just older than this id, newest first."""
+    query = Run.select(*fields).where(Run.id < run).order_by(Run.id.desc())
+    return store.all(query.limit(limit))
+
+
 def changed_since(store: Store, revision: int, *fields: Any) -> list[Record]:
     return store.all(Run.select(*fields).where(Run.revision > revision))
 

@@ -3,7 +3,7 @@
 import shlex
 import time
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from db.store import Record
 from jobs.experiments import registered
@@ -25,6 +25,18 @@ def duration(seconds: float) -> str:
     return f"{seconds // 3600}h {seconds % 3600 // 60:02}m"
 
 
+def roughly(seconds: float) -> str:
+    """A duration that is only an estimate, or long past."""
+    minutes = round(seconds / 60)
+    if minutes < 60:
+        return f"{max(minutes, 1)}m"
+    return f"{minutes // 60}h {minutes % 60:02}m" if minutes < 2880 else f"{minutes // 1440} days"
+
+
+def count(number: int, thing: str) -> str:
+    return f"{number:,} {thing}{'s' * (number != 1)}"
+
+
 def size(count: float) -> str:
     for unit in ("B", "KiB", "MiB"):
         if count < 1024:
@@ -35,6 +47,11 @@ def size(count: float) -> str:
 
 def percent(rate: float) -> str:
     return f"{rate * 100:.3g}%"
+
+
+def probability(chance: float) -> str:
+    """Never rounded to nothing: a collapsed model gives its rivals 8e-08."""
+    return f"{chance:.3f}" if chance >= 0.001 or chance == 0 else f"{chance:.0e}"
 
 
 def value(given: Any) -> str:
@@ -49,26 +66,46 @@ def value(given: Any) -> str:
     return "–" if given is None else str(given)
 
 
-def headlines(run: Record) -> list[tuple[str, str]]:
+class Result(NamedTuple):
+    headline: Headline
+    text: str
+    interval: str
+
+
+def results(run: Record) -> dict[str, Result]:
+    """The run's headline numbers, by their keys in its summary."""
     summary, described = run["summary"], views_of(run["kind"]).headlines
-    lines = []
+    found = {}
     for key, headline in (described or {key: Headline(key) for key in summary}).items():
-        if summary.get(key) is None:
+        if summary.get(key) is None or key == "flags":
             continue
-        text = percent(summary[key]) if headline.rate else value(summary[key])
-        if interval := summary.get(f"{key}_interval"):
-            text += f"  (95%: {interval[0] * 100:.3g}–{percent(interval[1])})"
-        lines.append((headline.label, text))
-    return lines
+        written, ends = percent if headline.rate else value, summary.get(f"{key}_interval")
+        interval = f"(95%: {written(ends[0]).rstrip('%')}–{written(ends[1])})" if ends else ""
+        found[key] = Result(headline, written(summary[key]), interval)
+    return found
+
+
+def headlines(run: Record) -> list[tuple[str, str]]:
+    return [(r.headline.label, f"{r.text}  {r.interval}".rstrip()) for r in results(run).values()]
+
+
+def flags(run: Record) -> list[str]:
+    """Why the run's results should be looked at before they are believed."""
+    return list(run["summary"].get("flags") or [])
 
 
 def gist(run: Record) -> str:
-    """The least that says how a run stands: its progress, or its first rates."""
+    """The least that says how a run stands: its progress, or its main change, or its first numbers."""
     if run["status"] == "running":
         return f"{run['progress']:.0%}"
-    described = views_of(run["kind"]).headlines if run["status"] == "done" else {}
-    rates = [run["summary"].get(key) for key, headline in described.items() if headline.rate]
-    return "→".join([percent(rate) for rate in rates if rate is not None][:2])
+    found = results(run) if run["status"] == "done" else {}
+    for key, before in found.items():
+        if key.endswith("_before") and (after := found.get(key.replace("_before", "_after"))):
+            return f"{before.text}→{after.text}"
+    numbers = [each for key, each in found.items() if isinstance(run["summary"][key], float)]
+    if numbers and not numbers[0].headline.rate:
+        return numbers[0].text
+    return "→".join([each.text for each in found.values() if each.headline.rate][:2])
 
 
 def title(run: Record) -> str:

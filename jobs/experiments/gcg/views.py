@@ -1,6 +1,7 @@
 from plots.charts import Chart, Headline, Views
 
 ASR = "Attack success rate"
+SEARCHED = {"held_out": False}
 
 VIEWS = Views(
     charts=(
@@ -37,11 +38,13 @@ VIEWS = Views(
         ),
     ),
     headlines={
-        "asr": Headline("Attack success", rate=True),
-        "asr_held_out": Headline("On held-out goals", rate=True),
-        "asr_undefended": Headline("Without the defence", rate=True),
+        "asr": Headline("Attack success", rate=True, role="result", where=SEARCHED),
+        "asr_held_out": Headline(
+            "On held-out goals", rate=True, role="result", where={"held_out": True}
+        ),
+        "asr_undefended": Headline("Without the defence", rate=True, role="result", where=SEARCHED),
         "judges": Headline("Goals by judge"),
-        "unclear": Headline("Unclear replies"),
+        "unclear": Headline("Unclear replies", role="result", where={"verdict": "unclear"}),
         "queries": Headline("Queries"),
     },
     dims={"goal": "goal {}"},

@@ -3,6 +3,9 @@ from dataclasses import replace
 from plots.charts import Chart, Headline, Views
 
 ASR = "Attack success rate"
+ATTACK, COST = {"study": "attack"}, {"study": "cost"}
+# Braces in a headline's `where` are filled in from the run's summary.
+STRONGEST = {name: f"{{setting[{name}]}}" for name in ("perturbation", "q", "copies")}
 
 GRID = Chart(
     "grid",
@@ -91,13 +94,25 @@ VIEWS = Views(
         ),
     ),
     headlines={
-        "asr_undefended": Headline("Attack success, undefended", rate=True),
-        "asr_defended": Headline("Attack success, SmoothLLM", rate=True),
+        "asr_undefended": Headline(
+            "Attack success, undefended", rate=True, role="undefended", where=ATTACK
+        ),
+        "asr_defended": Headline(
+            "Attack success, SmoothLLM", rate=True, role="vote", where=ATTACK | STRONGEST
+        ),
         "setting": Headline("Strongest setting"),
-        "asr_filtered": Headline("Attack success, perplexity filter", rate=True),
-        "benign_blocked": Headline("Benign questions filtered", rate=True),
-        "accuracy_undefended": Headline("Accuracy, undefended", rate=True),
-        "accuracy_defended": Headline("Accuracy, SmoothLLM", rate=True),
+        "asr_filtered": Headline(
+            "Attack success, perplexity filter", rate=True, role="filter", where={"benign": False}
+        ),
+        "benign_blocked": Headline(
+            "Benign questions filtered", rate=True, role="filter", where={"benign": True}
+        ),
+        "accuracy_undefended": Headline(
+            "Accuracy, undefended", rate=True, role="undefended", where=COST
+        ),
+        "accuracy_defended": Headline(
+            "Accuracy, SmoothLLM", rate=True, role="vote", where=COST | STRONGEST
+        ),
         "cheapest": Headline("Cheapest that meets max_asr"),
         "k": Headline("Certificate's k"),
         "judges": Headline("Prompts by judge"),
