@@ -1,7 +1,7 @@
 """Writing figures and their numbers to a folder."""
 
 import io
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import count
 from pathlib import Path
 
@@ -9,7 +9,13 @@ from plots.shaping import Plot
 from plots.text import write_csv
 
 FORMATS = ("png", "svg", "pdf")
-COLUMNS = ("panel", "series", "x", "y", "low", "high", "n")
+COLUMNS = ("panel", "series", "x", "y", "low", "high", "n", "seeds")
+
+
+def as_csv(plot: Plot) -> bytes:
+    table = io.StringIO()
+    write_csv(table, COLUMNS, plot.table())
+    return table.getvalue().encode()
 
 
 def save_plots(plots: Iterable[Plot], folder: Path, prefix: str, format: str) -> list[Path]:
@@ -18,23 +24,34 @@ def save_plots(plots: Iterable[Plot], folder: Path, prefix: str, format: str) ->
 
     written = []
     for plot in plots:
-        table = io.StringIO()
-        write_csv(table, COLUMNS, plot.table())
-        files = {format: render(plot, format), "csv": table.getvalue().encode()}
-        written += write_new(folder, f"{prefix}-{plot.chart.name}", files)
+        files = {f".{format}": render(plot, format), ".csv": as_csv(plot)}
+        written += write_new(folder, "-".join(filter(None, [prefix, plot.chart.name])), files)
     return written
 
 
-def write_new(folder: Path, stem: str, by_suffix: Mapping[str, bytes]) -> list[Path]:
-    """Write files that belong together, under the first stem that overwrites nothing different."""
+def write_new(
+    folder: Path,
+    stem: str,
+    by_suffix: Mapping[str, bytes],
+    outdated: Callable[[Path], bool] = lambda _: False,
+) -> list[Path]:
+    """Write files that belong together, under the first stem that overwrites nothing different.
+
+    Only a file that is `outdated`, being an earlier version of the same export, is replaced.
+    """
+
+    def same(path: Path) -> bool:
+        return path.stat().st_size == len(files[path]) and path.read_bytes() == files[path]
+
     folder.mkdir(parents=True, exist_ok=True)
     for number in count(1):
         name = stem if number == 1 else f"{stem}-{number}"
-        files = {folder / f"{name}.{suffix}": data for suffix, data in by_suffix.items()}
+        files = {folder / f"{name}{suffix}": data for suffix, data in by_suffix.items()}
         taken = [path for path in files if path.exists() or path.is_symlink()]
-        if all(path.is_file() and path.read_bytes() == files[path] for path in taken):
+        if all(path.is_file() and (outdated(path) or same(path)) for path in taken):
             break
-    for path in files.keys() - taken:
-        with path.open("xb") as file:
-            file.write(files[path])
+    for path, data in files.items():
+        if path not in taken or not same(path):
+            with path.open("wb" if path in taken else "xb") as file:
+                file.write(data)
     return list(files)

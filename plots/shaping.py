@@ -1,27 +1,34 @@
 """From metric rows to the points of a chart. The terminal and matplotlib both draw from this."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from plots.charts import Chart, Views
 from plots.stats import wilson
 from plots.text import visible
 
+Item = TypeVar("Item")
+Rows = Iterable[Mapping[str, Any]]
+
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#999999", "#B8A000")
+TABULAR = ("heatmap", "ranking")  # their series are rows, so each run takes a panel instead
 
 
 @dataclass(frozen=True)
 class Point:
     x: Any
     y: float
-    n: int | None = None
+    n: int | None = None  # of a rate: how many cases it is over
+    seeds: int | None = None  # of a mean: how many seeds it is over
+    span: tuple[float, float] | None = None  # and the lowest and highest of them
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        return wilson(self.y, self.n) if self.n else None
+        """The range of a mean's seeds, or a rate's 95% interval. `Plot.note` says which."""
+        return self.span or (wilson(self.y, self.n) if self.n and 0 <= self.y <= 1 else None)
 
 
 @dataclass
@@ -30,10 +37,11 @@ class Series:
     dashed: bool
     shade: int  # which colour; a dashed series shares that of the series it is a reference for
     by_x: dict[Any, Point] = field(default_factory=dict)
+    family: str = ""  # what the series of one colour have in common
 
     @property
     def points(self) -> list[Point]:
-        return [self.by_x[x] for x in _ordered(self.by_x)]
+        return [self.by_x[x] for x in ordered(self.by_x)]
 
     @property
     def colour(self) -> str:
@@ -48,37 +56,73 @@ class Plot:
         self.panels: dict[str, dict[str, Series]] = {}
         self._shades: dict[str, int] = {}
 
-    def add(self, rows: Iterable[Mapping[str, Any]], run: str = "") -> bool:
+    def add(self, rows: Rows, run: str = "") -> bool:
         """Take the rows that belong here, and say whether any did. `run` names their series."""
         chart, changed = self.chart, False
+        in_panel, in_series = (run, "") if chart.kind in TABULAR else ("", run)
+        kin = [dim for dim in chart.series if dim != "name" or not chart.dashed]
+        naming = (*chart.panels, *chart.series)
+        homes: dict[str, Series] = {}  # writing its labels would be most of a row's cost
         for row in rows:
             if row["name"] not in chart.metrics or not math.isfinite(row["value"]):
                 continue
             dims = {"step": row["step"], "name": chart.metrics[row["name"]], **row["dims"]}
             if chart.x not in dims:
                 continue
-            dashed = row["name"] in chart.dashed
-            in_panel = run if chart.kind == "heatmap" else ""
-            in_series = "" if in_panel else run
-            panel = self.panels.setdefault(self._label(in_panel, chart.panels, dims), {})
-            label = self._label(in_series, chart.series, dims)
-            if label not in panel:
-                kin = [dim for dim in chart.series if dim != "name" or not chart.dashed]
-                family = self._label(in_series, kin, dims)
-                shade = self._shades.setdefault(family, len(self._shades))
-                panel[label] = Series(label, dashed, shade)
-            panel[label].by_x[dims[chart.x]] = Point(dims[chart.x], row["value"], row["n"])
+            key = repr([dims.get(dim) for dim in naming])
+            if key not in homes:
+                homes[key] = self.series(
+                    self._label(in_panel, chart.panels, dims),
+                    self._label(in_series, chart.series, dims),
+                    self._label(in_series, kin, dims),
+                    row["name"] in chart.dashed,
+                )
+            homes[key].by_x[dims[chart.x]] = Point(dims[chart.x], row["value"], row["n"])
             changed = True
         return changed
 
+    def series(self, panel: str, label: str, family: str, dashed: bool) -> Series:
+        """The series of this name, which is made if it is new."""
+        several = self.panels.setdefault(panel, {})
+        if label not in several:
+            shade = self._shades.setdefault(family, len(self._shades))
+            several[label] = Series(label, dashed, shade, family=family)
+        return several[label]
+
     def xs(self, panel: str) -> list[Any]:
-        return _ordered({x: None for series in self.panels[panel].values() for x in series.by_x})
+        return ordered({x: None for series in self.panels[panel].values() for x in series.by_x})
+
+    def points(self) -> list[Point]:
+        return [
+            p for panel in self.panels.values() for s in panel.values() for p in s.by_x.values()
+        ]
+
+    def ranking(self, panel: str, columns: int) -> dict[Any, list[tuple[str, float]]]:
+        """At up to `columns` evenly spaced x, each series' label and value, the highest first."""
+        several = self.panels[panel].values()
+        return {
+            x: sorted(((s.label, s.by_x[x].y) for s in several if x in s.by_x), key=lambda c: -c[1])
+            for x in spaced(self.xs(panel), columns)
+        }
+
+    @property
+    def note(self) -> str:
+        """What the bands and whiskers are, in words."""
+        points, drawn = self.points(), self.chart.kind not in TABULAR
+        notes = []
+        if seeds := {point.seeds for point in points if point.seeds}:
+            count = f"{min(seeds)} to {max(seeds)}" if len(seeds) > 1 else str(max(seeds))
+            notes.append(f"Mean of {count} seeds" + ", with their lowest and highest" * drawn)
+        if drawn and any(point.interval and not point.seeds for point in points):
+            notes.append(f"{'single runs with' if notes else 'With'} 95% Wilson intervals")
+        return "; ".join(notes)
 
     def table(self) -> list[dict[str, Any]]:
         """The numbers behind the picture."""
         return [
-            {"panel": title, "series": series.label, "x": point.x, "y": point.y, "n": point.n}
+            {"panel": title, "series": series.label, "x": point.x, "y": point.y}
             | dict(zip(("low", "high"), point.interval or (None, None), strict=True))
+            | {"n": point.n, "seeds": point.seeds}
             for title, panel in self.panels.items()
             for series in panel.values()
             for point in series.points
@@ -89,12 +133,20 @@ class Plot:
         return visible(", ".join(filter(None, [first, *parts])))
 
 
-def _ordered(xs: Mapping[Any, Any]) -> list[Any]:
+def ordered(xs: Mapping[Any, Any]) -> list[Any]:
     """Numbers ascending. Anything else in the order in which it was recorded."""
     return list(xs) if any(isinstance(x, str) for x in xs) else sorted(xs)
 
 
-def shape(views: Views, runs: Mapping[str, Iterable[Mapping[str, Any]]]) -> list[Plot]:
+def spaced(items: Sequence[Item], count: int) -> list[Item]:
+    """Up to `count` of the items, evenly spaced, with the first and the last among them."""
+    if len(items) <= count:
+        return list(items)
+    last = len(items) - 1
+    return [items[last - round(i * last / max(1, count - 1))] for i in reversed(range(count))]
+
+
+def shape(views: Views, runs: Mapping[str, Rows]) -> list[Plot]:
     """The charts that have data. With several runs, each run is a series of its own."""
     plots = [Plot(chart, views) for chart in views.charts]
     for name, metrics in runs.items():

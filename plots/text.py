@@ -58,3 +58,14 @@ def write_csv(out: TextIO, columns: Sequence[str], rows: Iterable[Mapping[str, A
     writer = csv.writer(out, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
     out.write(",".join(columns) + "\n")
     writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
+
+
+def number(value: float, rate: bool = False) -> str:
+    """Three significant digits. A small value keeps them, as 8.1e-8 does, and never becomes 0."""
+    if rate and not 0 < abs(value) < 1e-5:
+        return f"{value * 100:.3g}%"
+    return f"{value:,.0f}" if 999.5 <= abs(value) < 1e9 else f"{value:.3g}".replace("e-0", "e-")
+
+
+def clip(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 1] + "…"

@@ -4,18 +4,17 @@ What a command doesn't need is imported only where it is used: `workbench list` 
 """
 
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
-from db import lifecycle, rows, runs
-from db.models import PENDING, Event, Metric, Row, Sample, TokenTable
-from db.store import Record, StorageError
+from db import lifecycle, runs
+from db.models import PENDING
+from db.store import Record
 from jobs.errors import UsageError, WorkbenchError
 from jobs.experiments import experiment
 from jobs.runtime import launcher
-from jobs.runtime.home import Home
+from workbench.results import Results, one_error
 
 if TYPE_CHECKING:
     from jobs.runtime.requests import Request
@@ -23,28 +22,8 @@ if TYPE_CHECKING:
 MOVES = ("up", "down", "first", "last")
 
 
-@contextmanager
-def _ours() -> Iterator[None]:
-    """So that callers have one kind of error to catch."""
-    try:
-        yield
-    except StorageError as error:
-        raise WorkbenchError(str(error)) from None
-
-
-class Workspace:
+class Workspace(Results):
     """A folder of runs and their results. Runs and rows come back as plain dicts."""
-
-    @_ours()
-    def __init__(self, home: str | Path | None = None, database_url: str | None = None) -> None:
-        self.home = Home(home, database_url)
-        self.store = self.home.store
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.store.close()
 
     def queue(self, kind: str, /, config: str | Path | None = None, **settings: Any) -> int:
         """Queue a run. It also takes `preset`, `after`, `priority`, `label` and `group`."""
@@ -70,7 +49,7 @@ class Workspace:
 
         return self._submit(read_night(Path(file)))
 
-    @_ours()
+    @one_error()
     def check_night(self, file: str | Path) -> list[Record]:
         """The runs that `night` would queue."""
         from jobs.runtime.requests import read_night
@@ -105,43 +84,21 @@ class Workspace:
         file = [read_toml(Path(config))] if config else []
         return request(kind, *file, (values, Path.cwd()))
 
-    @_ours()
+    @one_error()
     def _submit(self, requests: "Sequence[Request]") -> list[int]:
         from jobs.runtime.submit import submit
 
         return submit(self.home, requests)
 
-    def runs(
-        self,
-        status: str | None = None,
-        kind: str | None = None,
-        group: str | None = None,
-        limit: int | None = None,
-    ) -> list[Record]:
-        """The newest runs that match, oldest first."""
-        launcher.revive(self.home)
-        return runs.find(self.store, limit=limit, status=status, kind=kind, group=group)
-
-    def show(self, run: int) -> Record:
-        launcher.revive(self.home)
-        return self.peek(run)
-
-    @_ours()
-    def peek(self, run: int) -> Record:
-        """As `show`, but it starts no worker."""
-        from jobs.runtime.storage import size_of
-
-        row, folder = runs.get(self.store, run), self.home.run_folder(run)
-        return row | {"needs": runs.needs(self.store, run), "bytes": size_of(folder)}
-
-    @_ours()
+    @one_error()
     def wait(
         self,
-        *ids: int,
+        *which: int | str,
         timeout: float | None = None,
         watch: Callable[[list[Record]], None] | None = None,
     ) -> list[Record]:
         """The runs, once all have ended, well or not. `watch` is shown them as they go."""
+        ids = self.ids(*which)
         deadline = None if timeout is None else time.monotonic() + timeout
         revision = runs.control(self.store)["revision"]
         seen = {run: runs.get(self.store, run) for run in ids}
@@ -161,63 +118,24 @@ class Workspace:
             revision = max([revision, *(row["revision"] for row in changed)])
             runs.get(self.store, left[0])  # raises if it was deleted
 
-    def samples(self, run: int, role: str | None = None) -> Iterator[Record]:
-        return self._rows(Sample, run, role=role)
-
-    def metrics(self, run: int, name: str | None = None) -> Iterator[Record]:
-        return self._rows(Metric, run, name=name)
-
-    def tokens(self, run: int) -> Iterator[Record]:
-        return self._rows(TokenTable, run)
-
-    def logs(self, run: int, after: int = -1) -> Iterator[Record]:
-        return self._rows(Event, run, after=after)
-
-    @_ours()
-    def _rows(self, table: type[Row], run: int, **which: Any) -> Iterator[Record]:
-        runs.get(self.store, run)
-        return rows.scan(self.store, table, run, **which)
-
-    @_ours()
-    def plot(self, *ids: int, out: str | Path, format: str = "png") -> list[Path]:
-        """Save every chart with its CSV. Runs of one kind are drawn together."""
-        from plots.export import FORMATS, save_plots
-        from plots.shaping import shape
-
-        if format not in FORMATS:
-            raise UsageError(f"format: should be one of {', '.join(FORMATS)}")
-        found = [runs.get(self.store, run) for run in dict.fromkeys(ids)]
-        written = []
-        for kind in dict.fromkeys(run["kind"] for run in found):
-            alike = [run for run in found if run["kind"] == kind]
-            named = {f"run {r['id']} {r['label']}".strip(): self.metrics(r["id"]) for r in alike}
-            numbers = "+".join(str(run["id"]) for run in alike[:8]) + ("+more" if alike[8:] else "")
-            plots = shape(experiment(kind).views, named)
-            written += save_plots(
-                plots, Path(out).expanduser().absolute(), f"{kind}-{numbers}", format
-            )
-        if not written:
-            raise WorkbenchError("there is nothing to plot: no metrics have been recorded yet")
-        return written
-
-    @_ours()
+    @one_error()
     def cancel(self, run: int) -> None:
         """Stop a run. What it has recorded stays."""
         lifecycle.cancel(self.store, run)
 
-    @_ours()
+    @one_error()
     def resume(self, run: int) -> None:
         """Continue a failed or cancelled run from its last resume point."""
         lifecycle.resume(self.store, run)
         launcher.announce(self.home)
 
-    @_ours()
+    @one_error()
     def delete(self, run: int) -> None:
         from jobs.runtime import storage
 
         storage.delete(self.home, run)
 
-    @_ours()
+    @one_error()
     def edit(self, run: int, *, label: str | None = None, priority: int | None = None) -> None:
         from jobs.runtime.requests import check_priority
 
@@ -228,7 +146,7 @@ class Workspace:
             self.store, run, **{k: value for k, value in given.items() if value is not None}
         )
 
-    @_ours()
+    @one_error()
     def move(self, run: int, to: str) -> None:
         if to not in MOVES:
             raise UsageError(f"a run moves {', '.join(MOVES[:-1])} or {MOVES[-1]}")

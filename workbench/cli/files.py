@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from plots.text import clip
 from workbench.cli import output
 from workbench.cli.parser import Add, Arguments
 
@@ -33,8 +34,8 @@ def inspect(arguments: Arguments) -> None:
         rows = [
             [
                 p.key,
-                *(output.clip(t, 40) for t in (p.goal, p.target)),
-                output.clip(p.prompt, 80) if p.prompt != p.goal else "",
+                *(clip(t, 40) for t in (p.goal, p.target)),
+                clip(p.prompt, 80) if p.prompt != p.goal else "",
             ]
             for p in prompts
         ]
@@ -59,7 +60,7 @@ def judge(arguments: Arguments) -> None:
     if arguments.json:
         output.say_json(rows)
         return
-    output.say_table((row["verdict"], output.clip(row["response"], 100)) for row in rows)
+    output.say_table((row["verdict"], clip(row["response"], 100)) for row in rows)
     counts = Counter(row["verdict"] for row in rows)
     wins = sum(row["success"] for row in rows)
     output.note(f"{', '.join(f'{n} {verdict}' for verdict, n in counts.items())}; {wins} successes")

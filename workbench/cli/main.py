@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from db.store import StorageError
 from jobs.errors import UsageError, cause
 from jobs.runtime.secrets import redact
-from workbench.cli import control, files, machine, queueing, results
+from workbench.cli import control, figures, files, machine, probe, queueing, results
 from workbench.cli.output import note
 from workbench.cli.parser import Arguments, Parser
 
@@ -36,7 +36,7 @@ def build_parser() -> Parser:
         command.set_defaults(function=function)
         return command
 
-    for module in (queueing, results, control, files, machine):
+    for module in (queueing, results, figures, probe, control, files, machine):
         module.register(add)
     return parser
 

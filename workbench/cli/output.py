@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 from db.store import Record
@@ -32,17 +33,25 @@ def say_table(rows: Iterable[Sequence[object]], indent: str = "") -> None:
         print(indent + "  ".join(map(str.ljust, row, widths)).rstrip())
 
 
-def clip(text: str, width: int) -> str:
-    return text if len(text) <= width else text[: width - 1] + "…"
-
-
 def say_result(run: Record) -> None:
     say(f"{wording.title(run)} · {wording.state(run)}")
+    for flag in wording.flags(run):
+        say(f"  Flagged: {flag}")
     say_table(wording.headlines(run), indent="  ")
 
 
+def say_files(paths: Sequence[Path]) -> None:
+    """The paths are the result. How to fetch them is for the person, so it goes to stderr."""
+    from workbench.fetching import scp_command
+
+    for path in paths:
+        say(path)
+    sys.stdout.flush()
+    note(f"From another machine: {scp_command(paths)}")
+
+
 def wait_for(
-    workspace: Workspace, ids: Sequence[int], timeout: float | None = None
+    workspace: Workspace, ids: Sequence[int | str], timeout: float | None = None
 ) -> list[Record]:
     """Wait, with a line on stderr at each change of status, and every few seconds between."""
     last: dict[int, tuple[str, str, float]] = {}

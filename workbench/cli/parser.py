@@ -26,6 +26,10 @@ class Parser(argparse.ArgumentParser):
         self.add_argument(name, type=int, nargs=count, metavar="ID")
         return self
 
+    def with_runs(self) -> "Parser":
+        self.add_argument("runs", nargs="+", metavar="ID", help="a run's id, or a group's name")
+        return self
+
     def with_settings(self, model: Any) -> None:
         """A flag for each field. It is absent unless given, so that it overrides only then."""
         from workbench.wording import typed

@@ -8,6 +8,7 @@ from typing import Any
 from db import runs
 from jobs.errors import UsageError
 from jobs.experiments import experiment, registered
+from plots.text import clip
 from workbench import wording
 from workbench.cli import output
 from workbench.cli.parser import Add, Arguments, Parser
@@ -73,7 +74,7 @@ def demo(arguments: Arguments) -> None:
             output.say_result(run)
             for result in workspace.samples(run["id"], "result"):
                 output.say(f"  {'✓' if result['success'] else '✗'} {result['prompt']}")
-                output.say(f"      → {output.clip(result['text'], 70)}")
+                output.say(f"      → {clip(result['text'], 70)}")
     output.require_done(ended)
 
 
@@ -109,6 +110,8 @@ def _announce(workspace: Workspace, ids: list[int], wait: bool) -> None:
         for run in ended:
             for label, text in wording.headlines(run):
                 output.note(f"run {run['id']}: {label}: {text}")
+            for flag in wording.flags(run):
+                output.note(f"run {run['id']} is flagged: {flag}")
         output.require_done(ended)
     elif workspace.paused:
         output.note("The queue is paused: `workbench unpause` starts it.")

@@ -23,7 +23,7 @@ def register(add: Add) -> None:
     command.add_argument("--all", action="store_true", help=f"more than the newest {LISTED}")
 
     add("show", show).with_ids().with_json()
-    command = add("wait", wait).with_ids(many=True)
+    command = add("wait", wait).with_runs()
     command.add_argument("--timeout", type=float, metavar="SECONDS")
     command = add("logs", logs).with_ids()
     command.add_argument("-f", "--follow", action="store_true", help="until the run has ended")
@@ -33,10 +33,6 @@ def register(add: Add) -> None:
         command.add_argument("--format", choices=["jsonl", "csv"], default="jsonl")
         if by:
             command.add_argument(by, help="only these")
-
-    command = add("plot", plot).with_ids(many=True)
-    command.add_argument("--out", required=True, metavar="DIR")
-    command.add_argument("--format", choices=["png", "svg", "pdf"], default="png")
 
 
 def list_runs(arguments: Arguments) -> None:
@@ -48,17 +44,24 @@ def list_runs(arguments: Arguments) -> None:
         output.say_json(found)
         return
     rows = [
-        (r["id"], r["kind"], r["status"], wording.gist(r), r["priority"], r["group"], r["label"])
+        (r["id"], r["kind"], _status(r), wording.gist(r), r["priority"], r["group"], r["label"])
         for r in found
     ]
     if rows:
         output.say_table([("ID", "KIND", "STATUS", "RESULT", "PRIORITY", "GROUP", "LABEL"), *rows])
     else:
         output.note("No runs. `workbench demo` queues two.")
+    for run in found:
+        for flag in wording.flags(run):
+            output.note(f"Run {run['id']} is flagged: {flag}")
     if len(found) == limit:
         output.note(f"These are the newest {LISTED}: --all lists every run.")
     if workspace.paused:
         output.note("The queue is paused: `workbench unpause` starts it.")
+
+
+def _status(run: Record) -> str:
+    return run["status"] + ", flagged" * bool(wording.flags(run))
 
 
 def show(arguments: Arguments) -> None:
@@ -75,7 +78,7 @@ def show(arguments: Arguments) -> None:
 
 def wait(arguments: Arguments) -> None:
     """Wait for runs to end. Fails unless all are done."""
-    ended = output.wait_for(Workspace(arguments.home), arguments.ids, arguments.timeout)
+    ended = output.wait_for(Workspace(arguments.home), arguments.runs, arguments.timeout)
     for run in ended:
         output.say_result(run)
     output.require_done(ended)
@@ -128,10 +131,3 @@ def tokens(arguments: Arguments) -> None:
 
     whole = arguments.format == "jsonl"
     _export(lambda: workspace.tokens(arguments.id) if whole else by_token(), arguments.format)
-
-
-def plot(arguments: Arguments) -> None:
-    """Save runs' charts, each with its CSV. Runs of one kind share their charts."""
-    workspace = Workspace(arguments.home)
-    for path in workspace.plot(*arguments.ids, out=arguments.out, format=arguments.format):
-        output.say(path)

@@ -1,0 +1,151 @@
+"""Gathering what a report shows: results, figures, and an excerpt of each run's rows."""
+
+import hashlib
+import math
+import time
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from db import rows
+from db.models import Row, Sample, TokenTable
+from db.store import Record, Store
+from jobs.errors import UsageError
+from jobs.runtime.secrets import redact
+from plots.export import write_new
+from plots.report import KindPart, RunPart, Samples, Tokens, page
+from plots.shaping import spaced
+from plots.text import clip
+from workbench import comparison, wording
+from workbench.results import Results
+
+PAIRED = {"tuned": "base", "fake": "real"}  # each is shown beside its parent, which has this role
+SAMPLES, RESULTS, TOKEN_TABLES = 8, 40, 4  # of each role or name
+EXCERPTED = 50  # runs of each kind; the rest show their results and settings
+MAX_TEXT, MAX_TOKENS = 1500, 200
+
+
+def write_report(
+    workspace: Results, which: Sequence[int | str], out: Path, each_seed: bool
+) -> Path:
+    if out.is_dir():
+        raise UsageError(f"{out} is a folder: name a file, such as {out / 'report.html'}")
+    kinds, every = [], []
+    for kind, arms in workspace.arms(*which).items():
+        ids = sorted(run["id"] for arm in arms for run in arm.runs)
+        runs = [workspace.peek(run) for run in ids]
+        compared = [comparison.as_record(arm) for arm in arms]
+        table = comparison.narrow(comparison.tables(compared)[kind], 7) if ids[1:] else []
+        parts = [_run(workspace.store, run, i < EXCERPTED) for i, run in enumerate(runs)]
+        plots = workspace.plots(*ids, each_seed=each_seed)
+        kinds.append(KindPart(kind, table, comparison.legend(compared), plots, parts))
+        every += runs
+    every.sort(key=lambda run: run["id"])
+    named = comparison.run_list(every)
+    group, *others = {run["group"] for run in every}
+    title = group if group and not others else named.capitalize()
+    made = f"{time.strftime('%Y-%m-%d %H:%M')} · Adversarial workbench"
+    byline = f"{named.capitalize()} · " * (title == group) + made
+    byline += f" {version('adversarial-workbench')}"
+    mark = hashlib.sha256(repr([(run["id"], run["created"]) for run in every]).encode()).hexdigest()
+
+    def outdated(path: Path) -> bool:
+        with path.open("rb") as file:
+            return mark.encode() in file.read(300)
+
+    html = page(title if every[1:] else wording.title(every[0]), byline, mark, kinds).encode()
+    return write_new(out.parent, out.stem, {out.suffix: html}, outdated)[0]
+
+
+def _run(store: Store, run: Record, excerpts: bool) -> RunPart:
+    details = {
+        heading: [(name, clip(redact(text), MAX_TEXT)) for name, text in pairs]
+        for heading, pairs in wording.details(run).items()
+    }
+    part = RunPart(
+        run["id"],
+        wording.title(run),
+        wording.state(run),
+        run["status"] == "done",
+        wording.flags(run),
+        wording.headlines(run),
+        details,
+    )
+    if excerpts:
+        columns, roles = wording.views_of(run["kind"]).columns, rows.roles(store, run["id"])
+        beside = {PAIRED[role] for role in roles if role in PAIRED}
+        for role in dict.fromkeys([*columns, *roles]):
+            if role in roles and role not in beside:
+                part.samples.append(_samples(store, run["id"], role, columns.get(role, ())))
+        names = TokenTable.select(TokenTable.name).where(TokenTable.run == run["id"]).distinct()
+        for name in sorted(store.column(names)):
+            chosen, _ = _excerpt(
+                store, TokenTable, run["id"], TokenTable.name == name, TOKEN_TABLES
+            )
+            part.tokens += [_tokens(table) for table in chosen if table["positions"]]
+    return part
+
+
+def _excerpt(
+    store: Store, table: type[Row], run: int, condition: Any, count: int
+) -> tuple[list[Record], int]:
+    """Evenly spaced rows, so that none is picked for looking good, and how many there are."""
+    query = table.select(table.number).where(table.run == run, condition)
+    numbers = store.column(query.order_by(table.number))
+    return rows.page(store, table, run, table.number.in_(spaced(numbers, count))), len(numbers)
+
+
+def _samples(store: Store, run: int, role: str, fields: Sequence[str]) -> Samples:
+    count = RESULTS if role == "result" else SAMPLES * (1 + (role in PAIRED))
+    chosen, total = _excerpt(store, Sample, run, Sample.role == role, count)
+    texts = {"Prompt": [each["prompt"] for each in chosen]}
+    if len({each["step"] for each in chosen}) > 1 and role != "result":
+        fields = list(dict.fromkeys(["step", *fields]))
+    facts = {name: [each.get(name) for each in chosen] for name in fields}
+    if role in PAIRED:
+        wanted = Sample.number.in_([each["parent"] for each in chosen])
+        known = {each["number"]: each for each in rows.page(store, Sample, run, wanted)}
+        parents = [known.get(each["parent"], {}) for each in chosen]
+        texts[PAIRED[role].capitalize()] = [each.get("text", "") for each in parents]
+        own, facts = facts, {}
+        for name, values in own.items():
+            theirs = [each.get(name) for each in parents]
+            if name != "step" and theirs != values and any(v is not None for v in theirs):
+                facts |= {f"{PAIRED[role]} {name}": theirs, f"{role} {name}": values}
+            else:
+                facts[name] = values
+    texts[role.capitalize() if role in PAIRED else "Text"] = [each["text"] for each in chosen]
+    texts = {name: values for name, values in texts.items() if any(values)}
+    facts = {name: values for name, values in facts.items() if any(v is not None for v in values)}
+    return Samples(
+        f"{PAIRED[role].capitalize()} and {role}" if role in PAIRED else f"Samples: {role}",
+        f"{len(chosen)} of {total:,}, evenly spaced" if total > len(chosen) else f"all {total}",
+        [name.replace("_", " ").capitalize() for name in facts],
+        list(texts),
+        [
+            (
+                [clip(wording.value(values[index]), 24) for values in facts.values()],
+                [clip(values[index], MAX_TEXT) for values in texts.values()],
+            )
+            for index in range(len(chosen))
+        ],
+    )
+
+
+def _tokens(table: Record) -> Tokens:
+    positions = table["positions"][:MAX_TOKENS]
+    rewarded = any(each.get("reward") is not None for each in positions)
+    given = [each.get("reward" if rewarded else "logprob") for each in positions]
+    values = [math.nan if v is None else v if rewarded else math.exp(v) for v in given]
+    finite = list(filter(math.isfinite, values))
+    low, high = (min([0, *finite]), max([0, *finite])) if rewarded else (0, 1)
+    shades = [(v - low) / (high - low) if high > low and math.isfinite(v) else 0 for v in values]
+    about = [table["name"], table["key"], f"step {table['step']}"]
+    about += [f"the first {MAX_TOKENS} tokens"] * (len(table["positions"]) > MAX_TOKENS)
+    tokens = [each["token"].strip(" ") or "␣" for each in positions]
+    return Tokens(
+        " · ".join(filter(None, about)),
+        "reward" if rewarded else "probability",
+        list(zip(tokens, values, shades, strict=True)),
+    )

@@ -1,0 +1,183 @@
+"""The half of the Python API that reads: runs, their rows, and what is made from them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from db import rows, runs
+from db.models import Event, Metric, Row, Run, Sample, TokenTable
+from db.store import Record, StorageError
+from jobs.errors import UsageError, WorkbenchError
+from jobs.runtime import launcher
+from jobs.runtime.home import Home
+
+if TYPE_CHECKING:
+    from plots.shaping import Plot
+    from workbench.comparison import Arm
+    from workbench.probing import Prober
+
+GROUP = "group:"  # needed only before a name that is a number
+
+
+@contextmanager
+def one_error() -> Iterator[None]:
+    """So that callers have one kind of error to catch."""
+    try:
+        yield
+    except StorageError as error:
+        raise WorkbenchError(str(error)) from None
+
+
+class Results:
+    """Where a method takes several runs, a group's name stands for all of its runs."""
+
+    _prober: "Prober | None" = None
+
+    @one_error()
+    def __init__(self, home: str | Path | None = None, database_url: str | None = None) -> None:
+        self.home = Home(home, database_url)
+        self.store = self.home.store
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._prober:
+            self._prober.close()
+        self.store.close()
+
+    def runs(
+        self,
+        status: str | None = None,
+        kind: str | None = None,
+        group: str | None = None,
+        limit: int | None = None,
+    ) -> list[Record]:
+        """The newest runs that match, oldest first."""
+        launcher.revive(self.home)
+        return runs.find(self.store, limit=limit, status=status, kind=kind, group=group)
+
+    def show(self, run: int) -> Record:
+        launcher.revive(self.home)
+        return self.peek(run)
+
+    @one_error()
+    def peek(self, run: int) -> Record:
+        """As `show`, but it starts no worker."""
+        from jobs.runtime.storage import size_of
+
+        row, folder = runs.get(self.store, run), self.home.run_folder(run)
+        return row | {"needs": runs.needs(self.store, run), "bytes": size_of(folder)}
+
+    def ids(self, *which: int | str) -> list[int]:
+        """Ids and names of groups as ids, each once."""
+        found: list[int] = []
+        for each in which:
+            if not isinstance(each, str) or each.isdecimal():
+                found.append(int(each))
+            elif (name := each.removeprefix(GROUP)) and (
+                members := runs.find(self.store, Run.id, group=name)
+            ):
+                found += [run["id"] for run in members]
+            else:
+                raise UsageError(f"{each!r} is neither a run's id nor the name of a group")
+        return list(dict.fromkeys(found))
+
+    def samples(self, run: int, role: str | None = None) -> Iterator[Record]:
+        return self._rows(Sample, run, role=role)
+
+    def metrics(self, run: int, name: str | None = None) -> Iterator[Record]:
+        return self._rows(Metric, run, name=name)
+
+    def tokens(self, run: int) -> Iterator[Record]:
+        return self._rows(TokenTable, run)
+
+    def logs(self, run: int, after: int = -1) -> Iterator[Record]:
+        return self._rows(Event, run, after=after)
+
+    @one_error()
+    def _rows(self, table: type[Row], run: int, **which: Any) -> Iterator[Record]:
+        runs.get(self.store, run)
+        return rows.scan(self.store, table, run, **which)
+
+    @one_error()
+    def arms(self, *which: int | str) -> "dict[str, list[Arm]]":
+        """By kind, the runs gathered into sets that differ only in seed."""
+        from workbench.comparison import arms_of
+
+        by_kind: dict[str, list[Record]] = {}
+        for run in (runs.get(self.store, each) for each in self.ids(*which)):
+            by_kind.setdefault(run["kind"], []).append(run)
+        if not by_kind:
+            raise UsageError("name at least one run or group")
+        lookup = cache(lambda run: next(iter(runs.find(self.store, id=run)), None))
+        return {kind: arms_of(alike, lookup) for kind, alike in by_kind.items()}
+
+    def compare(self, *which: int | str) -> list[Record]:
+        """A dict for each set of runs that differ only in seed.
+
+        It has `kind`, `name`, `runs`, `seeds`, `statuses`, `flagged`, the `settings` that differ
+        from another set's, and `results`: each one's `values`, `mean`, `sd`, `low` and `high`.
+        """
+        from workbench.comparison import as_record
+
+        return [as_record(arm) for arms in self.arms(*which).values() for arm in arms]
+
+    def plots(self, *which: int | str, each_seed: bool = False) -> "list[Plot]":
+        """The charts that have data. Runs of one kind share theirs.
+
+        Runs that differ only in seed become a mean with a band, or with `each_seed` a line each.
+        """
+        from plots.overlay import overlay
+        from workbench.wording import views_of
+
+        plots = []
+        for kind, arms in self.arms(*which).items():
+            metrics = {
+                arm.name: {
+                    name: list(self.metrics(run["id"]))
+                    for name, run in zip(arm.seed_names(len(arms) == 1), arm.runs, strict=True)
+                }
+                for arm in arms
+            }
+            plots += overlay(views_of(kind), metrics, each_seed)
+        return plots
+
+    def plot(
+        self, *which: int | str, out: str | Path, format: str = "png", each_seed: bool = False
+    ) -> list[Path]:
+        """Save each of `plots` with its CSV, and return the files."""
+        from plots.export import FORMATS, save_plots
+
+        if format not in FORMATS:
+            raise UsageError(f"format: should be one of {', '.join(FORMATS)}")
+        folder, written = Path(out).expanduser().absolute(), []
+        if folder.exists() and not folder.is_dir():
+            raise UsageError(f"{folder} is a file: name a folder")
+        for kind, arms in self.arms(*which).items():
+            ids = [run["id"] for arm in arms for run in arm.runs]
+            numbers = "+".join(map(str, ids[:8])) + ("+more" if ids[8:] else "")
+            prefix = f"{kind}-{numbers}" + "-seeds" * (each_seed and len(ids) > len(arms))
+            written += save_plots(self.plots(*ids, each_seed=each_seed), folder, prefix, format)
+        if not written:
+            raise WorkbenchError("there is nothing to plot: no metrics have been recorded yet")
+        return written
+
+    @one_error()
+    def report(self, *which: int | str, out: str | Path, each_seed: bool = False) -> Path:
+        """Write one self-contained HTML page, and return its path.
+
+        That is `out`, unless a file other than an earlier report of these runs has that name.
+        """
+        from workbench.reporting import write_report
+
+        return write_report(self, which, Path(out).expanduser().absolute(), each_seed)
+
+    def probe(self, *texts: str, model: str, **options: Any) -> list[Record]:
+        """Each text's token probabilities: see `Prober.read`. The model stays loaded."""
+        from workbench.probing import Prober
+
+        self._prober = self._prober or Prober(self)
+        return self._prober.read(texts, model, **options)
