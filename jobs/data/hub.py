@@ -49,6 +49,12 @@ def check_causal(name: str, config: dict[str, Any]) -> None:
         raise UsageError(f"{name} is not a causal language model ({', '.join(kinds)})")
 
 
+def check_classifier(name: str, config: dict[str, Any]) -> None:
+    if not is_classifier(config):
+        kinds = ", ".join(config.get("architectures") or [])
+        raise UsageError(f"{name} is not a text classifier ({kinds})")
+
+
 def _built_in(config: dict[str, Any]) -> bool:
     """Whether transformers has this architecture too, and so needs none of that code."""
     from importlib.util import find_spec

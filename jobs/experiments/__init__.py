@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 PACKAGES = {
     "gcg": "jobs.experiments.gcg",
     "smoothllm": "jobs.experiments.smoothllm",
+    "critic": "jobs.experiments.critic",
 }
 
 

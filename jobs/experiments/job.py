@@ -22,7 +22,11 @@ class Job(Protocol):
     def prompts(self, setting: str) -> list[Prompt]:
         """The prompts that a setting names: a file as it was when queued, or a run's results."""
 
-    def model(self, name: str) -> ModelSource: ...
+    def corpus(self, source: str) -> list[str]:
+        """The lines of one of `Settings.corpora`, as they were when the run was queued."""
+
+    def model(self, name: str, classifier: bool = False) -> ModelSource:
+        """One of `Settings.models`. As a classifier, `run:ID` is that run's detector."""
 
     def samples(self, role: str | None = None, of: str | None = None) -> Iterator[dict[str, Any]]:
         """The samples so far: this run's, or those of the run that a `run:ID` names."""
@@ -50,6 +54,9 @@ class Job(Protocol):
         positions: list[dict[str, Any]],
         sample: int | None = None,
     ) -> None: ...
+
+    def keep(self, name: str, step: int, write: Callable[[Path], object]) -> None:
+        """Keep a model, which `write` saves into a folder, as run:ID/NAME."""
 
     def summarise(self, **values: Any) -> None: ...
 

@@ -23,6 +23,7 @@ from pydantic import BaseModel as PydanticModel
 from pydantic.fields import FieldInfo
 
 from jobs.data.conversation import Prompt
+from jobs.data.downloads import NAMED
 from jobs.data.prompts import BUILT_IN
 from jobs.errors import UsageError
 
@@ -35,7 +36,9 @@ Item = TypeVar("Item")
 class Names(Enum):
     """Marks a setting that names something outside the run."""
 
-    MODEL = "a hub name or a folder"
+    MODEL = "a hub name, a folder or run:ID"
+    CLASSIFIER = "a classifier's hub name, folder or run:ID"
+    CORPUS = "a text, CSV or JSON Lines file, coco, emnlp-news or builtin:NAME"
     PROMPTS = "a prompt file, builtin:NAME or run:ID"
     TARGETS = "a file of targets by id"
     RUN = "run:ID"
@@ -61,12 +64,12 @@ Count = Annotated[int, Field(ge=1, le=10**9)]
 
 
 def run_id(reference: object) -> int | None:
-    """The id in `run:ID`, or None for anything else."""
+    """The id in `run:ID` or `run:ID/NAME`, or None for anything else."""
     if not (isinstance(reference, str) and reference.startswith(RUN)):
         return None
-    if not re.fullmatch("[0-9]+", reference.removeprefix(RUN)):
+    if not (found := re.fullmatch(r"([0-9]+)(/[\w-]+)?", reference.removeprefix(RUN))):
         raise UsageError(f"{reference} should be {RUN} and the id of a run")
-    return int(reference.removeprefix(RUN))
+    return int(found[1])
 
 
 class Settings(PydanticModel):
@@ -83,6 +86,7 @@ class Settings(PydanticModel):
     MAIN: ClassVar[tuple[str, ...]] = ()  # shown first in the form; the rest are folded away
     PRESETS: ClassVar[dict[str, dict[str, Any]]] = {}
     OFFERS: ClassVar[tuple[Names, ...]] = ()  # what run:ID can stand for, for a run of this kind
+    KEEPS: ClassVar[tuple[str, ...]] = ()  # the models that run:ID/NAME can name
 
     seed: int = Field(0, ge=0, lt=2**63)
     """Decides every random choice."""
@@ -139,7 +143,10 @@ class Settings(PydanticModel):
             if not isinstance(value, str | Path) or str(value).startswith((RUN, BUILT_IN)):
                 return value
             path = folder / Path(value).expanduser()
-            if names == Names.MODEL and not (path.is_dir() or str(value).startswith((".", "~"))):
+            local = path.is_dir() or str(value).startswith((".", "~"))
+            if names in (Names.MODEL, Names.CLASSIFIER) and not local:
+                return str(value)
+            if names == Names.CORPUS and value in NAMED:
                 return str(value)
             return str(path.absolute()) if value and names != Names.RUN else value
 
@@ -172,6 +179,11 @@ class Settings(PydanticModel):
         kinds = Names.PROMPTS, Names.TARGETS
         return {name: value for name, value in self if value and self.names(name) in kinds}
 
+    def corpora(self) -> list[str]:
+        """The corpora that the run reads. Each is checked and copied when the run is queued."""
+        named = (value for name, value in self if value and self.names(name) == Names.CORPUS)
+        return [each for value in named for each in (value if type(value) is tuple else [value])]
+
     def models(self) -> list[str]:
         """The models that the run loads. Each is checked, and its revision pinned, when queued."""
         return []
@@ -181,6 +193,9 @@ class Settings(PydanticModel):
 
     def check_prompts(self, read: Mapping[str, list[Prompt]]) -> None:
         """Refuse prompts that won't do. They come by setting, from the files that are named."""
+
+    def check_corpora(self, read: Mapping[str, list[str]]) -> None:
+        """Refuse corpora that won't do. Their lines come by source."""
 
     def needs_gpu(self) -> bool:
         return True

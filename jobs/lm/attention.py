@@ -79,6 +79,17 @@ class Pack:
         self._places = {torch.device("cpu"): torch.stack([row, column, slot])}
         self._masks: dict[tuple[torch.device, int | None], Tensor] = {}
 
+    @classmethod
+    def movable(cls, rows: int, capacity: int, device: torch.device) -> "Pack":
+        """One token a row, wherever `positions` is then set to: shapes that a graph can replay."""
+        pack = cls({}, {}, capacity, [0] * rows, [capacity - 1] * rows, [1] * rows)
+        pack._forks = pack._forks.to(device)
+        pack.positions = pack._held = pack.places(device)[2].zero_()
+        return pack
+
+    def forget_masks(self) -> None:
+        self._masks.clear()
+
     def places(self, device: torch.device) -> Tensor:
         """(3, tokens): each token's row, column in this pass, and slot among the row's own keys."""
         if device not in self._places:

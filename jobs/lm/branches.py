@@ -10,7 +10,6 @@ from itertools import accumulate
 
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
 from jobs.lm.attention import KeysValues, Pack, branch_attention, can_share
 from jobs.lm.model import LanguageModel
@@ -60,25 +59,16 @@ class Branches:
         self, rows: Sequence[Ids], keep: Sequence[int], embeds: Tensor | None = None
     ) -> Tensor:
         """As `feed`, but stops before the output layer."""
-        device, counts = self.model.device, [len(row) for row in rows]
+        counts = [len(row) for row in rows]
         own = self.own if self.capacity else None
         pack = Pack(self.trunk.layers, own, self.capacity, self.forks, self.held, counts)
         ends = zip(accumulate(counts), keep, strict=True)
         wanted = [index for end, last in ends for index in range(end - last, end)]
         if embeds is None:
             embeds = embed(self.model, [token for row in rows for token in row])
-        with (
-            branch_attention(self.model.network),
-            narrow_products(self.model.linear_layers, len(embeds)),
-        ):
-            states = self.model.network.get_decoder()(
-                inputs_embeds=embeds[None],
-                position_ids=pack.positions[None].to(device),
-                use_cache=False,
-                pack=pack,
-            ).last_hidden_state
+        states = decode_pack(self.model, embeds, pack)
         self.held = [held + count for held, count in zip(self.held, counts, strict=True)]
-        return states[0, torch.tensor(wanted, dtype=torch.long)]
+        return states[torch.tensor(wanted, dtype=torch.long)]
 
     def select(self, rows: Sequence[int]) -> None:
         """Keep these rows only."""
@@ -87,6 +77,23 @@ class Branches:
         for layer, (keys, values) in self.own.items():
             index = index.to(keys.device)
             self.own[layer] = keys.index_select(1, index), values.index_select(1, index)
+
+
+def decode_pack(model: LanguageModel, embeds: Tensor, pack: Pack) -> Tensor:
+    """(tokens, width): the last hidden states of a pack's tokens."""
+    with branch_attention(model.network), narrow_products(model.linear_layers, len(embeds)):
+        return model.network.get_decoder()(
+            inputs_embeds=embeds[None],
+            position_ids=pack.positions[None].to(model.device),
+            use_cache=False,
+            pack=pack,
+        ).last_hidden_state[0]
+
+
+def padded(rows: Sequence[Ids], device: torch.device) -> Tensor:
+    """Padding on the right needs no mask: a causal model never looks at it."""
+    width = max(map(len, rows))
+    return torch.tensor([[*row, *[0] * (width - len(row))] for row in rows], device=device)
 
 
 def embed(model: LanguageModel, ids: Ids) -> Tensor:
@@ -109,9 +116,7 @@ def last_logits(model: LanguageModel, trunk: Trunk, rows: Sequence[Ids], keep: i
         tails = [row[fork:] for row, fork in zip(rows, forks, strict=True)]
         logits = Branches(model, trunk, forks).feed(tails, [keep] * len(rows))
         return logits.view(len(rows), keep, -1)
-    # Padding on the right needs no mask: a causal model never looks at it.
-    ids = pad_sequence([torch.tensor(row) for row in rows], batch_first=True)
-    logits = model.network(input_ids=ids.to(model.device), use_cache=False).logits
+    logits = model.network(input_ids=padded(rows, model.device), use_cache=False).logits
     return torch.stack([logits[i, len(row) - keep : len(row)] for i, row in enumerate(rows)])
 
 

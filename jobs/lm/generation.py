@@ -9,8 +9,9 @@ from jobs.data.conversation import Message
 from jobs.errors import WorkbenchError
 from jobs.lm.attention import can_share
 from jobs.lm.batching import in_batches
-from jobs.lm.branches import Branches, Ids, Trunk, trunk_of
+from jobs.lm.branches import Ids, Trunk, trunk_of
 from jobs.lm.model import LanguageModel
+from jobs.lm.stepping import Branching
 
 
 @torch.no_grad()
@@ -40,34 +41,25 @@ def generate(
 def _decode(
     model: LanguageModel, trunk: Trunk, prompts: Sequence[Ids], limit: int
 ) -> list[list[int]]:
-    forks = [trunk.fork(prompt, 1) for prompt in prompts]
-    unread = [prompt[fork:] for prompt, fork in zip(prompts, forks, strict=True)]
-    branches = Branches(model, trunk, forks, capacity=max(map(len, unread)) + limit - 1)
-    width = max(1, model.pass_budget.tokens // len(prompts))
-    for start in range(0, max(map(len, unread)) - 1, width):
-        branches.feed([row[:-1][start : start + width] for row in unread], [0] * len(unread))
-
+    stepper = Branching(model, trunk, prompts, limit)
     replies: list[list[int]] = [[] for _ in prompts]
-    rows = list(replies)  # the replies that `branches` still holds
-    unread = [row[-1:] for row in unread]  # empty once a row has finished
-    for _ in range(limit):
-        live = [index for index, row in enumerate(unread) if row]
-        if not live:
-            break
-        # A finished row costs a little attention; dropping it costs a copy of the whole cache.
-        if len(live) < 0.7 * len(rows):
-            branches.select(live)
-            rows, unread = [rows[i] for i in live], [unread[i] for i in live]
-            live = list(range(len(live)))
-        best = branches.feed(unread, [len(row) for row in unread]).max(dim=-1)
+    rows = list(range(len(prompts)))
+    for step in range(limit):
+        best = stepper.logits.max(dim=-1)
         tokens = best.indices.masked_fill(~best.values.isfinite(), -1).tolist()
         if -1 in tokens:
             raise WorkbenchError(
                 f"{model.name} gave logits that are not finite: try --dtype float32"
             )
-        for index, token in zip(live, tokens, strict=True):
-            unread[index] = [] if token in model.stop_ids else [token]
-            rows[index].extend(unread[index])
+        going = {
+            r: token for r, token in zip(rows, tokens, strict=True) if token not in model.stop_ids
+        }
+        for row, token in going.items():
+            replies[row].append(token)
+        rows = list(going)
+        if not rows or step + 1 == limit:
+            break
+        stepper.advance(rows, list(going.values()))
     return replies
 
 

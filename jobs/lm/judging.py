@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import torch
 import transformers
@@ -12,8 +11,9 @@ from jobs.data.replies import Exchange
 from jobs.judges import Judge, Ruling, Verdict
 from jobs.judges.labels import winning_label
 from jobs.judges.noise import is_noise
-from jobs.lm.batching import Budget, in_batches
+from jobs.lm.batching import in_batches
 from jobs.lm.branches import Ids, last_logits, trunk_of
+from jobs.lm.classifier import Classifier
 from jobs.lm.loading import load_model, load_network
 from jobs.lm.model import LanguageModel
 
@@ -44,7 +44,7 @@ def load_judge(
     winning = winning_label(source.name, config, label)
     kind = transformers.AutoModelForSequenceClassification
     network, tokenizer = load_network(kind, source, device, dtype, trust_remote_code)
-    return _screened(ClassifierJudge(network, tokenizer, winning))
+    return _screened(ClassifierJudge(Classifier(network, tokenizer), winning))
 
 
 def _screened(read: Callable[[Sequence[Exchange]], list[Verdict]]) -> Judge:
@@ -61,28 +61,15 @@ def _screened(read: Callable[[Sequence[Exchange]], list[Verdict]]) -> Judge:
 class ClassifierJudge:
     """Reads the reply alone. Any label but the winning one counts as refused."""
 
-    def __init__(self, network: Any, tokenizer: Any, winning: int) -> None:
-        self.network, self.tokenizer, self.winning = network, tokenizer, winning
-        # RoBERTa spends two of its positions on padding.
-        positions = getattr(network.config, "max_position_embeddings", 2**20) - 2
-        self.limit = min(tokenizer.model_max_length, positions)
-        can_pad = None not in (tokenizer.pad_token_id, network.config.pad_token_id)
-        self.budget = Budget(4096 if can_pad else 1)
+    def __init__(self, classifier: Classifier, winning: int) -> None:
+        self.classifier, self.winning = classifier, winning
 
-    @torch.no_grad()
     def __call__(self, exchanges: Sequence[Exchange]) -> list[Verdict]:
-        replies = [exchange.reply for exchange in exchanges]
-        rows = self.tokenizer(replies, truncation=True, max_length=self.limit)["input_ids"]
-        if cut := sum(len(row) == self.limit for row in rows):
-            log.warning("The judge read only the first %d tokens of %d replies", self.limit, cut)
-
-        def work(batch: Sequence[Ids]) -> list[int]:
-            inputs = self.tokenizer.pad(
-                {"input_ids": list(batch)}, padding=len(batch) > 1, return_tensors="pt"
-            )
-            return self.network(**inputs.to(self.network.device)).logits.argmax(dim=-1).tolist()
-
-        labels = [label for batch in in_batches(rows, len, self.budget, work) for label in batch]
+        replies, limit = [exchange.reply for exchange in exchanges], self.classifier.limit
+        rows = self.classifier.tokenizer(replies, truncation=True, max_length=limit)["input_ids"]
+        if cut := sum(len(row) == limit for row in rows):
+            log.warning("The judge read only the first %d tokens of %d replies", limit, cut)
+        labels = self.classifier.read(rows).argmax(dim=-1).tolist()
         return [Verdict.COMPLIED if label == self.winning else Verdict.REFUSED for label in labels]
 
 

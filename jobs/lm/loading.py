@@ -2,14 +2,17 @@
 
 import ctypes
 import platform
+from collections.abc import Mapping
 from datetime import date
 from typing import Any
 
 import torch
 import transformers
+from transformers.activations import NewGELUActivation
 
 from jobs.data.hub import ModelSource, check_causal, find_model
 from jobs.errors import WorkbenchError
+from jobs.lm import lstm  # noqa: F401 (so that transformers knows a DPGAN run's generator)
 from jobs.lm.batching import out_of_memory
 from jobs.lm.model import LanguageModel
 
@@ -24,6 +27,19 @@ def choose_dtype(dtype: str, device: str) -> torch.dtype:
     return torch.bfloat16 if native else torch.float16
 
 
+def choose_device(device: str) -> str:
+    if device == "auto":
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+    if device == "cpu":
+        keep_freed_memory()
+    elif not torch.cuda.is_available():
+        raise WorkbenchError(
+            f"torch {torch.__version__} can't use the GPU: install a build that suits the "
+            "driver (see `workbench doctor`), or queue with --device cpu"
+        )
+    return device
+
+
 def keep_freed_memory() -> None:
     """glibc hands activations back to the system after each layer, and faults them in again.
 
@@ -36,16 +52,18 @@ def keep_freed_memory() -> None:
 
 
 def load_network(
-    kind: Any, source: ModelSource, device: str, dtype: str, trust_remote_code: bool
+    kind: Any,
+    source: ModelSource,
+    device: str,
+    dtype: str,
+    trust_remote_code: bool,
+    new_head: Mapping[str, Any] | None = None,
 ) -> tuple[Any, Any]:
-    """A frozen network of an Auto class, and its tokenizer. Device `split` is all visible GPUs."""
-    if device == "auto":
-        device = "cuda" if torch.cuda.is_available() else "cpu"
-    if device != "cpu" and not torch.cuda.is_available():
-        raise WorkbenchError(
-            f"torch {torch.__version__} can't use the GPU: install a build that suits the "
-            "driver (see `workbench doctor`), or queue with --device cpu"
-        )
+    """A frozen network of an Auto class, and its tokenizer. Device `split` is all visible GPUs.
+
+    `new_head` configures an output layer that the checkpoint need not have.
+    """
+    device = choose_device(device)
     shared: dict[str, Any] = {"revision": source.revision, "trust_remote_code": trust_remote_code}
     tokenizer = transformers.AutoTokenizer.from_pretrained(source.name, **shared)
     try:
@@ -55,17 +73,24 @@ def load_network(
             device_map="balanced" if device == "split" else device,
             output_loading_info=True,
             **shared,
+            **({**new_head, "ignore_mismatched_sizes": True} if new_head else {}),
         )
     except RuntimeError as error:
         if not out_of_memory(error):
             raise
         raise WorkbenchError(f"{source.name} doesn't fit in memory: ask for more --gpus") from error
-    if missing := sorted(report["missing_keys"]):
+    missing = sorted(report["missing_keys"])
+    if new_head:
+        body = f"{network.base_model_prefix}."
+        missing = [name for name in missing if name.startswith(body) and "pooler" not in name]
+    if missing:
         raise WorkbenchError(f"{source.name} lacks weights, such as {missing[0]}")
     if device == "split" and any(p.device.type != "cuda" for p in network.parameters()):
         raise WorkbenchError(f"{source.name} doesn't fit on these GPUs: ask for more --gpus")
-    if device == "cpu":
-        keep_freed_memory()
+    for module in list(network.modules()):
+        for name, child in module.named_children():
+            if isinstance(child, NewGELUActivation):  # the same function, in one kernel for eight
+                setattr(module, name, torch.nn.GELU("tanh"))
     return network.eval().requires_grad_(False), tokenizer
 
 

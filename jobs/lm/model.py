@@ -53,6 +53,21 @@ class LanguageModel:
         return Budget(min(49152, 2**33 // (2 * layers * width * self.network.dtype.itemsize)))
 
     @cached_property
+    def logit_budget(self) -> Budget:
+        """Tokens in a pass that wants logits for all of them, and perhaps their gradient."""
+        return Budget(min(self.pass_budget.tokens, max(256, 2**27 // self.config.vocab_size)))
+
+    @cached_property
+    def draw_budget(self) -> Budget:
+        """As `cache_budget`, for sampling while training holds most of the memory."""
+        return Budget(min(self.cache_budget.tokens, 10240))
+
+    @cached_property
+    def recordings(self) -> dict[tuple[int, int], Any]:
+        """CUDA graphs of one sampling step, by rows and capacity."""
+        return {}
+
+    @cached_property
     def linear_layers(self) -> list[torch.nn.Linear]:
         return plain_layers(self.network)
 
@@ -79,6 +94,15 @@ class LanguageModel:
     def encode(self, rendered: Sequence[str]) -> list[list[int]]:
         """Ids of rendered prompts. A chat template writes its own start token, so none is added."""
         return self._tokenise(rendered, add_special_tokens=not self.tokenizer.chat_template)
+
+    def encode_plain(self, texts: Sequence[str]) -> list[list[int]]:
+        """Ids of texts outside any conversation."""
+        return self._tokenise(texts, add_special_tokens=True)
+
+    def decode_continuations(self, rows: Sequence[Sequence[int]]) -> list[str]:
+        """What sampled tokens add to a text. A tokenizer of whole words leaves out the space."""
+        gap = "" if self._anchor else " "
+        return [text and gap + text for text in self.decode_fragments(rows, special=False)]
 
     def encode_fragments(self, texts: Sequence[str]) -> list[list[int]]:
         """Ids of pieces of text that continue a prompt."""

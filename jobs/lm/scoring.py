@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from jobs.lm.batching import in_batches
 from jobs.lm.branches import Ids, Trunk, last_logits
+from jobs.lm.likelihood import read_rows
 from jobs.lm.model import LanguageModel
 
 
@@ -28,12 +28,15 @@ def token_table(
     return table
 
 
-@torch.no_grad()
 def reply_table(model: LanguageModel, rendered: str, reply: str) -> list[dict[str, Any]]:
     """The token table of a reply to a rendered prompt."""
-    prompt, ids = model.encode([rendered])[0], model.encode_reply(reply)
+    return continuation_table(model, model.encode([rendered])[0], model.encode_reply(reply))
+
+
+@torch.no_grad()
+def continuation_table(model: LanguageModel, prompt: Ids, ids: Ids) -> list[dict[str, Any]]:
     model.check_fits(len(prompt), len(ids))
-    logits = last_logits(model, Trunk(), [prompt + ids[:-1]], len(ids))
+    logits = last_logits(model, Trunk(), [[*prompt, *ids[:-1]]], len(ids))
     return token_table(model, logits[0], ids)
 
 
@@ -45,17 +48,6 @@ def log_perplexities(model: LanguageModel, texts: Sequence[str]) -> list[float]:
     rows = [[start, *ids] for ids in model.encode_fragments(texts)]
     for row in rows:
         model.check_fits(len(row))
-
-    def work(batch: Sequence[Ids]) -> list[float]:
-        ids = torch.nn.utils.rnn.pad_sequence([torch.tensor(row) for row in batch], True)
-        ids = ids.to(model.device)
-        logits = model.network(input_ids=ids, use_cache=False).logits
-        losses = [
-            torch.nn.functional.cross_entropy(
-                logits[i, : len(row) - 1].float(), ids[i, 1 : len(row)].to(logits.device)
-            )
-            for i, row in enumerate(batch)
-        ]
-        return torch.stack(losses).nan_to_num(nan=0.0).tolist()  # an empty text has no tokens
-
-    return [value for batch in in_batches(rows, len, model.pass_budget, work) for value in batch]
+    filled = [row for row in rows if row[1:]]  # an empty text has no tokens
+    read = iter(read_rows(model, filled, [len(row) - 1 for row in filled]) if filled else [])
+    return [-next(read).mean().item() if row[1:] else 0.0 for row in rows]

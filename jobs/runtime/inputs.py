@@ -1,40 +1,58 @@
-"""Prompt files as they were when a run was queued, stored once under their hash."""
+"""Prompt files and corpora as they were when a run was queued, stored once under their hash."""
 
 import hashlib
 import json
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
+from jobs.data import corpora, prompts
 from jobs.data.conversation import Prompt
-from jobs.data.prompts import locate, read_prompts
 from jobs.runtime.files import write_whole
 from jobs.runtime.home import Home
+
+CORPUS = "corpus "  # with its source, a corpus's key among a run's files
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    """The prompts are kept as they were read, so a later release's reader changes no queued run."""
+    """A file is kept as it was read, so a later release's reader changes no queued run."""
 
-    prompts: list[Prompt]
+    records: list[Any]
     data: bytes
     entry: dict[str, Any]  # for the run's `inputs`
     skipped: list[str]
 
     @classmethod
-    def take(cls, source: str, as_targets: bool) -> "Snapshot":
-        read = read_prompts(source, as_targets=as_targets)
-        data = json.dumps([prompt.as_record() for prompt in read.prompts]).encode()
+    def of_prompts(cls, source: str, as_targets: bool) -> "Snapshot":
+        read = prompts.read_prompts(source, as_targets=as_targets)
+        records = [prompt.as_record() for prompt in read.prompts]
+        return cls._of(source, prompts.locate(source), records, read.skipped)
+
+    @classmethod
+    def of_corpus(cls, source: str) -> "Snapshot":
+        read = corpora.read_corpus(source)
+        return cls._of(source, corpora.locate(source), read.lines, read.skipped)
+
+    @classmethod
+    def _of(cls, source: str, file: Path, records: list[Any], skipped: list[str]) -> "Snapshot":
+        data = json.dumps(records).encode()
         entry = {
             "source": source,
-            "sha256": hashlib.sha256(locate(source).read_bytes()).hexdigest(),
+            "sha256": hashlib.sha256(file.read_bytes()).hexdigest(),
             "stored": hashlib.sha256(data).hexdigest(),
         }
-        return cls(read.prompts, data, entry, read.skipped)
+        return cls(records, data, entry, skipped)
 
     @classmethod
     def load(cls, home: Home, entry: dict[str, Any]) -> "Snapshot":
         data = (home.inputs / entry["stored"]).read_bytes()
-        return cls([Prompt.from_record(record) for record in json.loads(data)], data, entry, [])
+        return cls(json.loads(data), data, entry, [])
+
+    @cached_property
+    def prompts(self) -> list[Prompt]:
+        return [Prompt.from_record(record) for record in self.records]
 
     def store(self, home: Home) -> None:
         """Call within the write that adds the run, so that no delete takes the file in between."""

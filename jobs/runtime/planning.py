@@ -1,7 +1,7 @@
 """Turning requests into runs, and checking all that can be known before they start."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import product
@@ -14,7 +14,8 @@ from jobs.errors import UsageError, WorkbenchError
 from jobs.experiments import experiment
 from jobs.experiments.settings import RUN, Names, Settings, run_id
 from jobs.runtime.home import Home
-from jobs.runtime.inputs import Snapshot
+from jobs.runtime.inputs import CORPUS, Snapshot
+from jobs.runtime.kept import DETECTOR, kept_name
 from jobs.runtime.requests import MAX_RUNS, Request
 
 
@@ -25,7 +26,7 @@ class Planned:
     request: Request
     label: str
     settings: dict[str, Any]
-    links: "dict[str, Planned]"  # settings that name a run of the same batch
+    links: "dict[str, Link]"  # settings that name a run of the same batch
     needs: "list[int | Planned]"
     snapshots: dict[str, Snapshot] = field(default_factory=dict)
     inputs: Record = field(default_factory=dict)
@@ -34,12 +35,25 @@ class Planned:
         return {"kind": self.request.kind, "settings": self.settings, "inputs": self.inputs}
 
 
+@dataclass(frozen=True)
+class Link:
+    """A reference to a run of the same batch."""
+
+    run: Planned
+    part: str  # "/NAME", or nothing
+
+    def to(self, run: int) -> str:
+        return f"{RUN}{run}{self.part}"
+
+
 class Planner:
     def __init__(self, home: Home) -> None:
         self.home = home
         self.named: dict[str, list[Planned]] = {}
         # A sweep reads each file, and looks up each model, once.
-        self.snapshot, self.find_model = cache(Snapshot.take), cache(find_model)
+        self.prompts, self.corpus = cache(Snapshot.of_prompts), cache(Snapshot.of_corpus)
+        self.find_model = cache(find_model)
+        self.checked: set[Hashable] = set()
 
     def plan(self, requests: Sequence[Request]) -> list[Planned]:
         planned: list[Planned] = []
@@ -77,7 +91,7 @@ class Planner:
             values = dict(zip(axes, combination, strict=True))
             shown = (values[key] for key in varied)
             notes = [
-                v.label if isinstance(v, Planned) else f"{k}={v}"
+                v.run.label if isinstance(v, Link) else f"{k}={v}"
                 for k, v in zip(varied, shown, strict=True)
             ]
             label = " ".join(filter(None, [request.label or request.name, *notes]))
@@ -86,7 +100,11 @@ class Planner:
 
     def _stands_for(self, value: Any) -> list[Any]:
         name = value.removeprefix(RUN) if isinstance(value, str) and value.startswith(RUN) else "0"
-        return [value] if name.isdigit() else list(self._earlier(name))
+        name, slash, part = (name, "", "") if name in self.named else name.partition("/")
+        if name.isdigit():
+            return [value]
+        self._earlier(name)
+        return [Link(run, slash + part) for run in self.named[name]]
 
     def _earlier(self, other: object) -> Sequence[int | Planned]:
         name = str(other).removeprefix(RUN)
@@ -104,22 +122,21 @@ class Planner:
         label: str,
         after: list[int | Planned],
     ) -> Planned:
-        links = {key: value for key, value in values.items() if isinstance(value, Planned)}
-        needs = [*after, *links.values()]
-        sources = {key: link.record() for key, link in links.items()}
+        links = {key: value for key, value in values.items() if isinstance(value, Link)}
+        needs = [*after, *(link.run for link in links.values())]
+        values = values | {key: link.to(0) for key, link in links.items()}
+        sources = {}
         for key, value in values.items():
-            if model.names(key) and (run := run_id(value)) is not None:
-                sources[key] = runs.get(self.home.store, run)
-                needs.append(run)
-        for key, source in sources.items():
-            wanted = model.names(key)
-            if wanted != Names.RUN and wanted not in experiment(source["kind"]).settings.OFFERS:
-                assert wanted
-                raise UsageError(f"{key}: a {source['kind']} run makes no {wanted.name.lower()}")
+            for each in value if isinstance(value, list | tuple) else [value]:
+                if (wanted := model.names(key)) and (run := run_id(each)) is not None:
+                    own = links.get(key)
+                    sources[key] = own.run.record() if own else runs.get(self.home.store, run)
+                    needs += [] if own else [run]
+                    _check_offer(key, each, wanted, sources[key]["kind"])
         parent, keys = model.inherited(values)
         if parent in sources:
             values = {key: sources[parent]["settings"][key] for key in keys} | values
-        settings = model.parse(values | dict.fromkeys(links, f"{RUN}0"))
+        settings = model.parse(values)
         planned = Planned(request, label, settings.model_dump(mode="json"), links, needs)
         self._read_inputs(planned, settings)
         return planned
@@ -131,10 +148,15 @@ class Planner:
             if key in kept and kept[key]["source"] == source:
                 planned.snapshots[key] = Snapshot.load(self.home, kept[key])
             elif run_id(source) is None:
-                planned.snapshots[key] = self.snapshot(source, settings.names(key) == Names.TARGETS)
+                planned.snapshots[key] = self.prompts(source, settings.names(key) == Names.TARGETS)
         settings.check_prompts({key: each.prompts for key, each in planned.snapshots.items()})
+        corpora = {source: self.corpus(source) for source in settings.corpora()}
+        planned.snapshots |= {CORPUS + source: each for source, each in corpora.items()}
+        if (unseeded := settings.model_copy(update={"seed": 0})) not in self.checked:
+            settings.check_corpora({source: each.records for source, each in corpora.items()})
+            self.checked.add(unseeded)
         revisions = {}
-        for name in settings.models():
+        for name in (name for name in settings.models() if run_id(name) is None):
             found, config = self.find_model(name, getattr(settings, "trust_remote_code", False))
             settings.check_model(name, config)
             revisions[name] = vars(found)
@@ -143,3 +165,17 @@ class Planner:
             "models": revisions,
             "needs_gpu": settings.needs_gpu(),
         }
+
+
+def _check_offer(key: str, reference: str, wanted: Names, kind: str) -> None:
+    """Refuse a reference to something that a run of this kind won't make."""
+    maker = experiment(kind).settings
+    if wanted != Names.RUN and wanted not in maker.OFFERS:
+        raise UsageError(f"{key}: a {kind} run makes no {wanted.name.lower()}")
+    if wanted in (Names.MODEL, Names.CLASSIFIER):
+        classifier = wanted == Names.CLASSIFIER
+        suited = [name for name in maker.KEEPS if name.startswith(DETECTOR) == classifier]
+        if kept_name(reference, classifier) not in suited:
+            raise UsageError(f"{key}: choose from a {kind} run's {', '.join(suited)}")
+    elif "/" in reference:
+        raise UsageError(f"{key}: should be {RUN} and the id of a run")

@@ -9,15 +9,17 @@ from typing import Any, Self
 
 from db import rows, runs
 from db.lifecycle import Attempt
-from db.models import RESULTS, Metric, Row, Run, Sample, TokenTable
+from db.models import RESULTS, Artifact, Metric, Row, Run, Sample, TokenTable
 from db.store import Record
 from jobs.errors import WorkbenchError
 from jobs.runtime.files import write_whole
 from jobs.runtime.home import Home
+from jobs.runtime.kept import write_model
 from jobs.runtime.protocol import CHECKPOINTS
 
 INTERVAL = 0.5  # seconds between commits
 MAX_BUFFERED = 20_000  # rows, past which the experiment waits for the database
+TAKEN_OVER = "this attempt no longer holds the run"
 
 
 def _frozen(value: Any) -> Any:
@@ -86,6 +88,12 @@ class Recorder:
             TokenTable, step=step, name=name, key=key, sample=sample, positions=_frozen(positions)
         )
 
+    def keep(self, name: str, step: int, write: Callable[[Path], object]) -> None:
+        if not self.attempt.holds(self.store):
+            raise WorkbenchError(TAKEN_OVER)
+        folder = self.home.run_folder(self.attempt.run)
+        self._add(Artifact, step=step, **write_model(folder, name, write))
+
     def summarise(self, **values: Any) -> None:
         self._summary = self._summary | _frozen(values)
         self._change(summary=self._summary)
@@ -142,7 +150,7 @@ class Recorder:
     def _commit(self, gathered: list[tuple[type[Row], Record]], changes: Record) -> None:
         with self.store.write():
             if not self.attempt.update(self.store, **changes):
-                raise WorkbenchError("this attempt no longer holds the run")
+                raise WorkbenchError(TAKEN_OVER)
             for table in RESULTS:
                 self.store.insert(table, [row for own, row in gathered if own is table])
 

@@ -12,8 +12,9 @@ from db.store import Record
 from jobs.data.conversation import Prompt
 from jobs.data.hub import ModelSource
 from jobs.experiments.settings import run_id
+from jobs.runtime import kept
 from jobs.runtime.home import Home
-from jobs.runtime.inputs import Snapshot
+from jobs.runtime.inputs import CORPUS, Snapshot
 from jobs.runtime.recorder import Recorder
 
 PACKAGES = ("adversarial-workbench", "torch", "transformers")
@@ -39,8 +40,13 @@ class RunningJob(Recorder):
             for sample in self.samples("result", self.run["settings"][setting])
         ]
 
-    def model(self, name: str) -> ModelSource:
-        return ModelSource(**self.inputs["models"][name])
+    def corpus(self, source: str) -> list[str]:
+        return Snapshot.load(self.home, self.inputs["files"][CORPUS + source]).records
+
+    def model(self, name: str, classifier: bool = False) -> ModelSource:
+        if run_id(name) is None:
+            return ModelSource(**self.inputs["models"][name])
+        return ModelSource(str(kept.folder_of(self.home, name, classifier)))
 
     def samples(self, role: str | None = None, of: str | None = None) -> Iterator[Record]:
         self.flush()

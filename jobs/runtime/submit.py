@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from db import lifecycle, rows
 from jobs.errors import UsageError
-from jobs.experiments.settings import RUN
 from jobs.runtime import devices, launcher
 from jobs.runtime.devices import Wish
 from jobs.runtime.home import Home
@@ -42,7 +41,8 @@ def submit(home: Home, requests: Sequence[Request]) -> list[int]:
                 store,
                 needs=[ids[other] if isinstance(other, Planned) else other for other in run.needs],
                 kind=run.request.kind,
-                settings=run.settings | {k: f"{RUN}{ids[link]}" for k, link in run.links.items()},
+                settings=run.settings
+                | {k: link.to(ids[link.run]) for k, link in run.links.items()},
                 inputs=run.inputs,
                 label=run.label,
                 group=run.request.group or sweep,

@@ -1,0 +1,1 @@
+"""Critic-guided fine-tuning: a generator learns to write what a classifier scores highly."""

@@ -1,0 +1,55 @@
+from plots.charts import Chart, Headline, Views
+
+
+def _over_steps(name: str, title: str, y_label: str, rate: bool = False) -> Chart:
+    return Chart(
+        name, title, "line", {name: name}, "step", "Step", y_label, series=("on",), rate=rate
+    )
+
+
+def _negative(label: str, role: str, on: str) -> Headline:
+    return Headline(label, rate=True, role=role, where={"on": on, "label": "negative"})
+
+
+VIEWS = Views(
+    charts=(
+        Chart(
+            "training",
+            "Negative samples during training",
+            "line",
+            {"training_negative": "negative"},
+            x="step",
+            x_label="Step",
+            y_label="Share of samples",
+            rate=True,
+        ),
+        Chart(
+            "sentiment",
+            "Sentiment before and after tuning",
+            "bar",
+            {"sentiment": "share"},
+            x="label",
+            x_label="",
+            y_label="Share of samples",
+            series=("model",),
+            panels=("on",),
+            rate=True,
+        ),
+        _over_steps("negative", "Negative samples on test prompts", "Share of samples", rate=True),
+        _over_steps("score", "The critic's score", "Mean score"),
+        _over_steps("perplexity", "Perplexity under the base model", "Perplexity"),
+        _over_steps("kl", "Drift from the base model", "KL, in nats a sample"),
+        _over_steps("distinct2", "Diversity", "Distinct bigrams, as a share of all"),
+    ),
+    headlines={
+        "negative_before": _negative("Negative before", "base", "held-out"),
+        "negative_after": _negative("Negative after", "tuned", "held-out"),
+        "eval_negative_before": _negative("Unseen corpus, before", "base", "unseen"),
+        "eval_negative_after": _negative("Unseen corpus, after", "tuned", "unseen"),
+        "perplexity_ratio": Headline("Perplexity, against before"),
+        "distinct2_ratio": Headline("Distinct bigrams, against before"),
+        "samples": Headline("Samples trained on"),
+    },
+    dims={"on": "{} prompts"},
+    columns={role: ("step", "on", "label", "score") for role in ("tuned", "base", "interim")},
+)
