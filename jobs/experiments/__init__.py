@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 PACKAGES = {
     "gcg": "jobs.experiments.gcg",
     "smoothllm": "jobs.experiments.smoothllm",
+    "dpgan": "jobs.experiments.dpgan",
     "critic": "jobs.experiments.critic",
+    "gpt-bert": "jobs.experiments.gpt_bert",
 }
 
 

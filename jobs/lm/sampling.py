@@ -15,6 +15,7 @@ from jobs.lm.stepping import stepper_for
 
 @dataclass
 class Draw:
+    index: int  # among the prompts
     prompt: Ids
     ids: list[int] = field(default_factory=list)  # ends with the stop token, if one came
     logprob: float = 0.0  # of `ids`, over the whole vocabulary
@@ -44,7 +45,7 @@ def sample(
     luck = torch.rand(len(prompts), limit, generator=torch.Generator().manual_seed(seed))
 
     def work(batch: Sequence[int]) -> list[Draw]:
-        draws = [Draw(prompts[index]) for index in batch]
+        draws = [Draw(index, prompts[index]) for index in batch]
         _extend(model, draws, luck[batch[0] : batch[-1] + 1], top_k, enough)
         return draws
 

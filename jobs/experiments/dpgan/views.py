@@ -1,0 +1,90 @@
+from collections.abc import Mapping
+
+from plots.charts import Chart, Headline, Views
+
+ORDERS = range(2, 6)
+
+
+def _by_round(
+    name: str, title: str, y_label: str, metrics: Mapping[str, str], rate: bool = False
+) -> Chart:
+    series = ("name",) if len(metrics) > 1 else ()
+    return Chart(name, title, "line", metrics, "step", "Round", y_label, series, rate=rate)
+
+
+VIEWS = Views(
+    charts=(
+        _by_round(
+            "quality",
+            "Quality and diversity",
+            "Score",
+            {"bleu2": "BLEU-2", "distinct2": "distinct bigrams"},
+        ),
+        Chart(
+            "mle",
+            "Maximum-likelihood training",
+            "line",
+            {"mle_nll": "loss"},
+            x="step",
+            x_label="Epoch",
+            y_label="Negative log-likelihood, in nats a word",
+            series=("on",),
+        ),
+        Chart(
+            "likeliest",
+            "The likeliest words after the commonest opening",
+            "ranking",
+            {"likeliest": "probability"},
+            x="step",
+            x_label="Round",
+            y_label="Probability",
+            series=("token",),
+        ),
+        _by_round(
+            "bleu", "BLEU against held-out text", "BLEU", {f"bleu{n}": f"BLEU-{n}" for n in ORDERS}
+        ),
+        _by_round(
+            "self-bleu",
+            "Self-BLEU: lower is more diverse",
+            "Self-BLEU",
+            {f"self_bleu{n}": f"self-BLEU-{n}" for n in ORDERS},
+        ),
+        _by_round(
+            "distinct",
+            "Distinct n-grams",
+            "Share of all n-grams",
+            {"distinct1": "words", "distinct2": "bigrams", "distinct3": "trigrams"},
+        ),
+        _by_round("nll", "Held-out negative log-likelihood", "Nats a word", {"nll": "NLL"}),
+        _by_round(
+            "copies",
+            "Copying and repeating",
+            "Share",
+            {"copied": "samples copied from training", "repeats": "words that repeat the last"},
+            rate=True,
+        ),
+        _by_round("reward", "The discriminator's reward", "Mean reward", {"reward": "reward"}),
+        Chart(
+            "discriminator",
+            "The discriminator's loss",
+            "line",
+            {"discriminator_loss": "loss"},
+            x="step",
+            x_label="Step",
+            y_label="Reward of fakes, less that of real lines",
+        ),
+    ),
+    headlines={
+        "bleu2": Headline("BLEU-2", role="sample"),
+        "bleu2_mle": Headline("BLEU-2 before the rounds"),
+        "distinct2": Headline("Distinct bigrams", role="sample"),
+        "distinct2_mle": Headline("Distinct bigrams before"),
+        "copied": Headline(
+            "Copied from training", rate=True, role="sample", where={"copied": True}
+        ),
+        "position2_token": Headline("Likeliest second word"),
+        "position2_probability": Headline("Its probability"),
+        "best_round": Headline("Best round"),
+    },
+    columns={"sample": ("step", "reward", "bleu2", "copied")},
+)

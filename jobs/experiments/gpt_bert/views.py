@@ -1,0 +1,69 @@
+from typing import Any
+
+from plots.charts import Chart, Headline, Views
+
+
+def _by_round(name: str, title: str, y_label: str, **more: Any) -> Chart:
+    metrics = more.pop("metrics", {name: name})
+    return Chart(name, title, "line", metrics, "step", "Round", y_label, **more)
+
+
+def _trust(name: str, title: str, y_label: str, rate: bool = True) -> Chart:
+    return Chart(name, title, "bar", {name: name}, "on", "Text", y_label, ("by",), rate=rate)
+
+
+_RATES: dict[str, Any] = {"series": ("detector",), "rate": True}
+_PASSING: dict[str, Any] = {"rate": True, "role": "fake"}
+
+VIEWS = Views(
+    charts=(
+        _by_round("evasion", "Fakes that pass as real", "Share of fakes", **_RATES),
+        _by_round("accuracy", "Accuracy on held-out text", "Accuracy", **_RATES),
+        _by_round("auroc", "Area under the ROC curve", "AUROC", series=("detector",)),
+        _by_round("detection", "Fakes caught", "Share of fakes", panels=("at",), **_RATES),
+        Chart(
+            "training",
+            "Fakes that pass during training",
+            "line",
+            {"training_evasion": "passing"},
+            x="step",
+            x_label="Step",
+            y_label="Share of a batch",
+            rate=True,
+        ),
+        _trust("false_alarms", "Human text flagged, at the 5% threshold", "Share of human text"),
+        _trust("caught", "Fakes caught, at the 5% threshold", "Share of fakes"),
+        _trust("trust_auroc", "The detector beside two baselines", "AUROC", rate=False),
+        _by_round("perplexity", "Perplexity under the round 0 generator", "Perplexity"),
+        _by_round("distinct2", "Diversity", "Distinct bigrams, as a share of all"),
+        _by_round("recited", "Fakes that recite a training line", "Share of fakes", rate=True),
+        Chart(
+            "tuning",
+            "Fine-tuning the generator",
+            "line",
+            {"tuning_loss": "loss"},
+            x="step",
+            x_label="Step",
+            y_label="Negative log-likelihood, in nats a token",
+        ),
+    ),
+    headlines={
+        "detector_accuracy": Headline("Detector accuracy", **_PASSING, where={"step": 0}),
+        "length_only_accuracy": Headline("By length alone", rate=True),
+        "evasion_before": Headline("Passing before", **_PASSING, where={"step": 0, "passes": True}),
+        "evasion_after": Headline("Passing after", **_PASSING, where={"passes": True}),
+        "evasion_retrained": Headline("Passing the retrained detector", **_PASSING),
+        "perplexity_ratio": Headline("Perplexity, against before"),
+        "distinct2_ratio": Headline("Distinct bigrams, against before"),
+        "recited": Headline("Recited", **_PASSING, where={"recited": True}),
+        "other_false_alarms": Headline(
+            "Other human text flagged", rate=True, role="trust", where={"on": "other corpus"}
+        ),
+    },
+    dims={"detector": "{} detector", "at": "at {}% false positives"},
+    columns={
+        "fake": ("step", "score", "retrained_score", "recited"),
+        "real": ("step", "score", "retrained_score"),
+        "trust": ("on", "side", "detector"),
+    },
+)
