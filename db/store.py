@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from peewee import Database, PostgresqlDatabase, SqliteDatabase, chunked
+from peewee import Database, OperationalError, PostgresqlDatabase, SqliteDatabase, chunked
 
 from db.migrations import STEPS
 from db.models import Table
@@ -16,6 +16,8 @@ Record = dict[str, Any]
 # SQLite keeps its default rollback journal, since WAL corrupts on network file systems.
 PRAGMAS = {"synchronous": "full", "foreign_keys": 1}
 BUSY_SECONDS = 600  # a backup or a large delete makes writers wait, and must not fail them
+# Without these, a Postgres server that has gone silent is waited for for hours.
+NETWORK_LIMITS: Record = {"connect_timeout": 10, "keepalives_idle": 20, "tcp_user_timeout": 30_000}
 WRITE_LOCK = 0x776F726B  # any number: names our advisory lock in Postgres
 
 
@@ -47,27 +49,40 @@ class Store:
         if self.database.in_transaction():
             yield
             return
-        self.database.execute_sql("SELECT 1")  # connects
-        with self.database.atomic(**({} if self.shared else {"lock_type": "IMMEDIATE"})):
-            if self.shared:
-                self.database.execute_sql(f"SELECT pg_advisory_xact_lock({WRITE_LOCK})")
-            yield
+        self._connected().execute_sql("SELECT 1")
+        try:
+            with self.database.atomic(**({} if self.shared else {"lock_type": "IMMEDIATE"})):
+                if self.shared:
+                    self.database.execute_sql(f"SELECT pg_advisory_xact_lock({WRITE_LOCK})")
+                yield
+        except OperationalError as error:
+            # SQLite rolls back by itself on a full disk. Peewee's ROLLBACK then hides that cause.
+            failure = error.__context__ and error.__context__.__context__
+            if failure and "no transaction is active" in str(error):
+                raise failure from failure.__cause__
+            raise
+
+    def _connected(self) -> Database:
+        """Peewee keeps a connection that Postgres has dropped, and fails on it for ever."""
+        if self.shared and not self.database.in_transaction() and self.database.connection().closed:
+            self.database.close()
+        return self.database
 
     def now(self) -> float:
         """One clock for all hosts."""
         if not self.shared:
             return time.time()
-        cursor = self.database.execute_sql("SELECT extract(epoch FROM clock_timestamp())")
+        cursor = self._connected().execute_sql("SELECT extract(epoch FROM clock_timestamp())")
         return float(cursor.fetchone()[0])
 
     def all(self, query: Any) -> list[Record]:
-        return list(query.dicts().execute(self.database))
+        return list(query.dicts().execute(self._connected()))
 
     def first(self, query: Any) -> Record | None:
         return next(iter(self.all(query.limit(1))), None)
 
     def column(self, query: Any) -> list[Any]:
-        return [row[0] for row in query.tuples().execute(self.database)]
+        return [row[0] for row in query.tuples().execute(self._connected())]
 
     def change(self, query: Any) -> int:
         """Run an UPDATE or DELETE, and count the rows."""
@@ -115,7 +130,6 @@ def _postgres(url: str) -> Database:
     options = f"{given.pop('options', '')} -c idle_in_transaction_session_timeout=30s"
     if "dbname" not in given:
         raise StorageError("the database URL names no database")
-    limits: Record = {"connect_timeout": 10, "keepalives_idle": 20, "tcp_user_timeout": 30_000}
     return PostgresqlDatabase(
-        given.pop("dbname"), prefer_psycopg3=True, options=options, **(limits | given)
+        given.pop("dbname"), prefer_psycopg3=True, options=options, **(NETWORK_LIMITS | given)
     )

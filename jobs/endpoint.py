@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from json import JSONDecodeError
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -31,9 +32,16 @@ class Endpoint:
                 "run `workbench worker stop`, and resume this run"
             )
         key = os.environ[key_variable] if key_variable else "none"
-        account = {"OpenAI-Organization": openai.omit, "OpenAI-Project": openai.omit}
-        self.headers = {} if self.official else account
-        self.client = openai.OpenAI(base_url=url, api_key=key, max_retries=retries, timeout=300)
+        self.headers: dict[str, Any] = {}
+        if not self.official:
+            # It would also send the account's headers, and any in this variable, keys and all.
+            custom = os.environ.get("OPENAI_CUSTOM_HEADERS", "").split("\n")
+            names = {line.partition(":")[0].strip() for line in custom if ":" in line}
+            names |= {"OpenAI-Organization", "OpenAI-Project"}
+            self.headers = {n: openai.omit for n in names if n.lower() != "authorization"}
+            self.headers["Authorization"] = f"Bearer {key}"
+        timeout = openai.Timeout(300, connect=10)  # a bare number would cover connecting too
+        self.client = openai.OpenAI(base_url=url, api_key=key, max_retries=retries, timeout=timeout)
 
     def generate(self, conversations: Sequence[Sequence[Message]], limit: int) -> list[str]:
         pool = ThreadPoolExecutor(self.concurrency)
@@ -52,10 +60,12 @@ class Endpoint:
                 extra_headers=self.headers,
                 **length,
             )
-        except openai.OpenAIError as error:
+        except (openai.OpenAIError, JSONDecodeError) as error:
             if getattr(error, "code", None) == "content_filter":
                 return FILTERED
-            reason = " ".join(str(error).split())[:300]
+            # "Connection error." is all that the client says of a refusal or a bad certificate.
+            behind = error.__cause__ if isinstance(error, openai.APIConnectionError) else None
+            reason = " ".join(f"{error} {behind or ''}".split())[:300]
             raise WorkbenchError(f"a request to {self.url} failed: {reason}") from error
         choices = getattr(completion, "choices", None)
         if not choices or not choices[0].message or choices[0].finish_reason in ("error", "abort"):
@@ -63,4 +73,7 @@ class Endpoint:
         choice = choices[0]
         if choice.finish_reason == "content_filter":
             return FILTERED
-        return choice.message.content or choice.message.refusal or ""
+        reply = choice.message.content or choice.message.refusal or ""
+        if not isinstance(reply, str):  # the client checks no types
+            raise WorkbenchError(f"{self.url} answered with something other than text")
+        return reply

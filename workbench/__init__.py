@@ -6,6 +6,10 @@ Each name is imported when it is first used, so `import workbench` loads neither
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from workbench.shadowing import claim_names
+
+claim_names()
+
 if TYPE_CHECKING:
     from jobs.data.prompts import read_prompts
     from jobs.errors import UsageError, WorkbenchError
@@ -15,10 +19,12 @@ if TYPE_CHECKING:
     from jobs.lm.model import LanguageModel
     from jobs.smoothing import SmoothLLM
     from workbench.judging import judge
+    from workbench.probing import Prober
     from workbench.workspace import Workspace
 
 _MODULES = {
     "LanguageModel": "jobs.lm.model",
+    "Prober": "workbench.probing",
     "SmoothLLM": "jobs.smoothing",
     "UsageError": "jobs.errors",
     "WorkbenchError": "jobs.errors",
@@ -32,6 +38,7 @@ _MODULES = {
 
 __all__ = [
     "LanguageModel",
+    "Prober",
     "SmoothLLM",
     "UsageError",
     "WorkbenchError",

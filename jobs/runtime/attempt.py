@@ -10,7 +10,7 @@ import traceback
 from contextlib import suppress
 from pathlib import Path
 
-from peewee import InterfaceError, OperationalError
+from peewee import InterfaceError, InternalError, OperationalError
 
 from db.lifecycle import Attempt
 from jobs.errors import WorkbenchError, cause
@@ -55,7 +55,9 @@ def main() -> int:
             traceback.print_exc()
         full = disk.is_full(error)
         print(f"\n{CAUSE}{disk.FULL if full else cause(error)}", file=sys.stderr)
-        return RETRY if isinstance(error, OperationalError | InterfaceError) and not full else 1
+        # Postgres calls it an internal error when it ends a session that stalled in a transaction.
+        lost = isinstance(error, OperationalError | InterfaceError | InternalError)
+        return RETRY if lost and not full else 1
     return 0
 
 

@@ -11,6 +11,7 @@ from typing import Any
 from huey import Huey, PostgresHuey, SqliteHuey
 from huey.serializer import JSONSerializer
 
+from db.store import NETWORK_LIMITS
 from jobs.runtime.home import Home
 
 log = logging.getLogger(__name__)
@@ -20,6 +21,7 @@ class Broker:
     def __init__(self, home: Home, work: Callable[[], None] | None = None) -> None:
         shared: dict[str, Any] = {"results": False, "serializer": JSONSerializer()}
         if home.url:
+            shared |= {name: home.store.database.connect_params[name] for name in NETWORK_LIMITS}
             with home.store.write():  # two processes that both create Huey's tables collide
                 self.huey: Huey = PostgresHuey("workbench", dsn=home.url, **shared)
         else:

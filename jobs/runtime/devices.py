@@ -24,18 +24,21 @@ def gpus() -> list[Gpu]:
     """The GPUs that CUDA_VISIBLE_DEVICES allows, in its order. None without a driver."""
     import pynvml
 
-    try:
-        pynvml.nvmlInit()
-    except pynvml.NVMLError:
-        return []
-    try:
-        found = []
-        for index in range(pynvml.nvmlDeviceGetCount()):
-            with suppress(pynvml.NVMLError):  # a scheduler may have fenced the card off
-                found.append(_read(pynvml, pynvml.nvmlDeviceGetHandleByIndex(index)))
-        return _visible(pynvml, found, os.environ.get("CUDA_VISIBLE_DEVICES"))
-    finally:
-        pynvml.nvmlShutdown()
+    found = []
+    for index in range(_count(pynvml)):
+        with suppress(pynvml.NVMLError):  # a scheduler may have fenced the card off
+            found.append(_read(pynvml, pynvml.nvmlDeviceGetHandleByIndex(index)))
+    return _visible(pynvml, found, os.environ.get("CUDA_VISIBLE_DEVICES"))
+
+
+def _count(nvml: Any) -> int:
+    """NVML is started once and left so: the worker and the TUI ask again every second or two."""
+    with suppress(nvml.NVMLError):
+        return int(nvml.nvmlDeviceGetCount())
+    with suppress(nvml.NVMLError):
+        nvml.nvmlInit()
+        return int(nvml.nvmlDeviceGetCount())
+    return 0
 
 
 def _read(nvml: Any, handle: Any) -> Gpu:

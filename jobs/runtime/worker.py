@@ -1,6 +1,7 @@
 """The worker: Huey threads that take runs, and a main thread that keeps house."""
 
 import logging
+import math
 import os
 import signal
 import threading
@@ -37,6 +38,19 @@ class RedactingFormatter(logging.Formatter):
         return redact(super().format(record))
 
 
+class Seldom(logging.Filter):
+    """While the database is down, each Huey thread would log a traceback four times a second."""
+
+    last = -math.inf
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.msg != "Error reading from queue":
+            return True
+        if due := record.created - self.last > 60:
+            self.last = record.created
+        return due
+
+
 class Worker:
     def __init__(self, home: Home, options: Options) -> None:
         self.home, self.store, self.options = home, home.store, options
@@ -55,6 +69,7 @@ class Worker:
         os.umask(0o077)
         handler = logging.StreamHandler()
         handler.setFormatter(RedactingFormatter("%(asctime)s %(message)s"))
+        handler.addFilter(Seldom())
         logging.basicConfig(handlers=[handler], force=True)
         log.setLevel(logging.INFO)
         lock = try_lock(launcher.worker_lock(self.home, self.id))
