@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test test-gpu lint
+.PHONY: setup demo test test-gpu lint docs
 
 setup: .venv/installed
 
@@ -21,6 +21,9 @@ test: setup
 test-gpu: setup
 	$(BIN)/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("torch sees no GPU")'
 	$(BIN)/pytest -m gpu
+
+docs: setup
+	$(BIN)/python -m workbench.reference > docs/settings.md
 
 lint: setup
 	$(BIN)/ruff check .

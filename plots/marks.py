@@ -12,7 +12,7 @@ from plots.shaping import PALETTE, Plot, Series, spaced
 from plots.text import clip, number, visible
 
 # Nothing else has these colours, so the report can exchange them for dark ones.
-INK, MUTED, GRID, PAPER = "#1c1f24", "#646b75", "#e4e6e9", "#fffffe"
+INK, MUTED, GRID, PAPER = "#1c1f24", "#646b75", "#e4e6e9", "#ffffff"
 MARKERS = "osD^vP*X"
 RANKING_COLUMNS = 6
 LOGARITHMIC = 1000  # values that differ by more than this factor get such an axis
@@ -72,8 +72,8 @@ def _lines(axes: Axes, plot: Plot, panel: str) -> None:
     if any(isinstance(x, str) for x in all_x):
         return
     if scatter and chart.rate:
-        axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    elif len(all_x) <= 8 and not (chart.steps or scatter or _crowded(all_x)):
+        axes.xaxis.set_major_formatter(lambda value, _: number(round(value, 9), rate=True))
+    if len(all_x) <= 8 and not (chart.steps or scatter or _crowded(all_x)):
         axes.set_xticks(all_x)
     else:
         whole = all(float(x).is_integer() for x in all_x)
@@ -99,8 +99,7 @@ def _bars(axes: Axes, plot: Plot, panel: str) -> None:
         bars = axes.bar(at, heights, width * 0.92, color=series.colour, yerr=errors, error_kw=style)
         bars[0].set_gid(series.label)
         if len(xs) * len(several) <= 24:
-            labels = [number(height, plot.chart.rate) for height in heights]
-            axes.bar_label(bars, labels, padding=2, fontsize=8)
+            _label_bars(axes, series, at, plot.chart.rate)
     axes.set_xlim(-0.6 - (len(xs) == 1) / 2, len(xs) - 0.4 + (len(xs) == 1) / 2)
     axes.margins(y=0.12)
     inches = axes.get_position().width * axes.figure.bbox.width / axes.figure.dpi
@@ -111,6 +110,22 @@ def _bars(axes: Axes, plot: Plot, panel: str) -> None:
         axes.set_xticks(range(len(xs)), names, rotation=30, ha="right", rotation_mode="anchor")
     axes.tick_params(axis="x", length=0)
     _value_axis(axes, plot)
+
+
+def _label_bars(axes: Axes, series: Series, at: list[float], rate: bool) -> None:
+    """At the bar's end and beside its whisker, since on top it would seem to be the whisker's."""
+    for x, point in zip(at, series.points, strict=True):
+        low, high = point.interval or (point.y, point.y)
+        beside = high > point.y if point.y >= 0 else low < point.y
+        axes.annotate(
+            number(point.y, rate),
+            (x, point.y),
+            xytext=(3.5 * beside, 2 if point.y >= 0 else -2),
+            textcoords="offset points",
+            ha="left" if beside else "center",
+            va="bottom" if point.y >= 0 else "top",
+            size=8,
+        )
 
 
 def _heatmap(axes: Axes, plot: Plot, panel: str) -> None:
@@ -126,7 +141,7 @@ def _heatmap(axes: Axes, plot: Plot, panel: str) -> None:
     axes.tick_params(length=0)
     for (row, column), value in np.ndenumerate(values):
         if np.isfinite(value) and len(xs) <= 6 and len(rows) <= 14:
-            ink = "black" if value > 0.45 * low + 0.55 * high else "white"
+            ink = "black" if value > 0.45 * low + 0.55 * high else "#fafafa"
             label = number(value, plot.chart.rate)
             axes.text(column, row, label, ha="center", va="center", color=ink, fontsize=7.5)
 

@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 from statistics import fmean, stdev
@@ -17,6 +17,7 @@ from workbench import wording
 Lookup = Callable[[int], Record | None]
 _REFERENCE = re.compile(r"run:([0-9]{1,18})(/.*)?")
 MAX_NAME = 48
+VERSION = "version of"
 
 
 @dataclass
@@ -48,10 +49,10 @@ def _identity(run: Record, lookup: Lookup) -> tuple[Record, tuple[int, ...]]:
             settings[name] = [source["kind"], inner, named[2]]
             seeds += inner_seeds
     # One path may have held different files, and one name different models.
-    for name, file in run["inputs"].get("files", {}).items():
-        settings[name] = [settings.get(name), file["sha256"]]
-    models = run["inputs"].get("models", {})
-    settings["revisions"] = sorted(filter(None, (each["revision"] for each in models.values())))
+    for file in run["inputs"]["files"].values():
+        settings[f"{VERSION} {file['source']}"] = file["sha256"][:12]
+    for name, model in run["inputs"]["models"].items():
+        settings[f"{VERSION} {name}"] = model["revision"] and model["revision"][:12]
     return settings, tuple(seeds)
 
 
@@ -66,11 +67,8 @@ def arms_of(runs: Sequence[Record], lookup: Lookup) -> list[Arm]:
         repeats[text, seeds] += 1
         grouped.setdefault((text, repeats[text, seeds]), []).append(run)
         identities[text, repeats[text, seeds]] = identity
-    first, *others = identities.values()
     names = {name: None for identity in identities.values() for name in identity}
-    differing = [name for name in names if any(o.get(name) != first.get(name) for o in others)]
-    if differing[1:] and "revisions" in differing:
-        differing.remove("revisions")  # they go with the models' names
+    differing = [name for name in names if _differs(name, identities.values())]
     arms = []
     for key, members in grouped.items():
         shown = identities[key] | members[0]["settings"]
@@ -80,6 +78,12 @@ def arms_of(runs: Sequence[Record], lookup: Lookup) -> list[Arm]:
         for arm in (arm for arm in arms if count > 1 and arm.name == name):
             arm.name = f"{name} ({run_list(arm.runs)})"
     return arms
+
+
+def _differs(name: str, identities: Iterable[Record]) -> bool:
+    """A version counts only among the runs that use that file or model."""
+    first, *others = (i.get(name) for i in identities if name in i or not name.startswith(VERSION))
+    return any(other != first for other in others)
 
 
 def _name(runs: Sequence[Record], settings: Record) -> str:

@@ -8,15 +8,13 @@ import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, Self
+from typing import IO, Any, Self
 
-from db.store import Record, StorageError
+from db.store import Record
 from jobs.errors import UsageError, WorkbenchError
 from jobs.runtime import launcher
 from jobs.runtime.secrets import redact
-
-if TYPE_CHECKING:
-    from workbench.results import Results
+from workbench.results import Results, one_error
 
 MAX_CHARACTERS = 100_000  # of all texts together
 
@@ -27,7 +25,7 @@ class Prober:
     The process starts at the first `read`, and ends with `close` or when this one dies.
     """
 
-    def __init__(self, workspace: "Results") -> None:
+    def __init__(self, workspace: Results) -> None:
         self.home = workspace.home
         self._side: tuple[subprocess.Popen[bytes], IO[bytes]] | None = None  # with its stderr
         self._turn = threading.Lock()
@@ -45,6 +43,7 @@ class Prober:
         classifier: str | None = None,
         device: str = "cpu",
         chat: bool = False,
+        labels: Sequence[str] = (),
         trust_remote_code: bool = False,
     ) -> list[Record]:
         """For each text: `text`, `positions`, `perplexity`, `next`, `score` and `labels`.
@@ -52,6 +51,7 @@ class Prober:
         A position has `token`, `logprob`, `rank` and `alternatives`, and `next` lists the likeliest
         tokens after the text. With `chat`, the text is a user's message, so those begin the reply.
         `score` and `labels` (each label's probability) are the classifier's, or else None.
+        The argument `labels` says what they mean where their names don't, as `LABEL_0=negative`.
         """
         _check(texts, device)
         request = {
@@ -60,6 +60,7 @@ class Prober:
             "classifier": classifier and self._source(classifier, True, trust_remote_code),
             "device": device,
             "chat": chat,
+            "labels": list(labels),
             "trust_remote_code": trust_remote_code,
         }
         with self._turn:
@@ -75,15 +76,13 @@ class Prober:
         with self._turn:
             self._discard()
 
+    @one_error()
     def _source(self, name: str, classifier: bool, trust_remote_code: bool) -> Record:
         from jobs.runtime.kept import resolve
 
         if name.startswith((".", "~")):
             name = str(Path(name).expanduser().absolute())
-        try:
-            return vars(resolve(self.home, name, classifier, trust_remote_code))
-        except StorageError as error:
-            raise WorkbenchError(str(error)) from None
+        return vars(resolve(self.home, name, classifier, trust_remote_code))
 
     def _ask(self, request: Record) -> Any:
         if self._side and self._side[0].poll() is not None:

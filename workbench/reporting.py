@@ -99,7 +99,7 @@ def _excerpt(
 def _samples(store: Store, run: int, role: str, fields: Sequence[str]) -> Samples:
     count = RESULTS if role == "result" else SAMPLES * (1 + (role in PAIRED))
     chosen, total = _excerpt(store, Sample, run, Sample.role == role, count)
-    texts = {"Prompt": [each["prompt"] for each in chosen]}
+    texts = {"prompt": [each["prompt"] for each in chosen]}
     if len({each["step"] for each in chosen}) > 1 and role != "result":
         fields = list(dict.fromkeys(["step", *fields]))
     facts = {name: [each.get(name) for each in chosen] for name in fields}
@@ -107,7 +107,7 @@ def _samples(store: Store, run: int, role: str, fields: Sequence[str]) -> Sample
         wanted = Sample.number.in_([each["parent"] for each in chosen])
         known = {each["number"]: each for each in rows.page(store, Sample, run, wanted)}
         parents = [known.get(each["parent"], {}) for each in chosen]
-        texts[PAIRED[role].capitalize()] = [each.get("text", "") for each in parents]
+        texts[PAIRED[role]] = [each.get("text", "") for each in parents]
         own, facts = facts, {}
         for name, values in own.items():
             theirs = [each.get(name) for each in parents]
@@ -115,13 +115,13 @@ def _samples(store: Store, run: int, role: str, fields: Sequence[str]) -> Sample
                 facts |= {f"{PAIRED[role]} {name}": theirs, f"{role} {name}": values}
             else:
                 facts[name] = values
-    texts[role.capitalize() if role in PAIRED else "Text"] = [each["text"] for each in chosen]
+    texts[role if role in PAIRED else "text"] = [each["text"] for each in chosen]
     texts = {name: values for name, values in texts.items() if any(values)}
     facts = {name: values for name, values in facts.items() if any(v is not None for v in values)}
     return Samples(
         f"{PAIRED[role].capitalize()} and {role}" if role in PAIRED else f"Samples: {role}",
         f"{len(chosen)} of {total:,}, evenly spaced" if total > len(chosen) else f"all {total}",
-        [name.replace("_", " ").capitalize() for name in facts],
+        [name.replace("_", " ") for name in facts],
         list(texts),
         [
             (

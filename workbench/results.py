@@ -6,12 +6,15 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from peewee import PeeweeException
+
 from db import rows, runs
 from db.models import Event, Metric, Row, Run, Sample, TokenTable
 from db.store import Record, StorageError
-from jobs.errors import UsageError, WorkbenchError
+from jobs.errors import UsageError, WorkbenchError, cause
 from jobs.runtime import launcher
 from jobs.runtime.home import Home
+from jobs.runtime.secrets import redact
 
 if TYPE_CHECKING:
     from plots.shaping import Plot
@@ -28,6 +31,8 @@ def one_error() -> Iterator[None]:
         yield
     except StorageError as error:
         raise WorkbenchError(str(error)) from None
+    except (PeeweeException, OSError) as error:
+        raise WorkbenchError(redact(cause(error))) from error
 
 
 class Results:
@@ -48,6 +53,7 @@ class Results:
             self._prober.close()
         self.store.close()
 
+    @one_error()
     def runs(
         self,
         status: str | None = None,
@@ -66,10 +72,13 @@ class Results:
     @one_error()
     def peek(self, run: int) -> Record:
         """As `show`, but it starts no worker."""
+        from jobs.runtime import drawing
         from jobs.runtime.storage import size_of
 
         row, folder = runs.get(self.store, run), self.home.run_folder(run)
-        return row | {"needs": runs.needs(self.store, run), "bytes": size_of(folder)}
+        charts = drawing.folder(self.home, run)
+        files = {"bytes": size_of(folder), "charts": str(charts) if charts.is_dir() else None}
+        return row | {"needs": runs.needs(self.store, run), **files}
 
     def ids(self, *which: int | str) -> list[int]:
         """Ids and names of groups as ids, each once."""
@@ -145,6 +154,7 @@ class Results:
             plots += overlay(views_of(kind), metrics, each_seed)
         return plots
 
+    @one_error()
     def plot(
         self, *which: int | str, out: str | Path, format: str = "png", each_seed: bool = False
     ) -> list[Path]:

@@ -79,7 +79,8 @@ class Workspace(Results):
         return self._submit([again])[0]
 
     def _request(self, kind: str, config: str | Path | None, values: Record) -> "Request":
-        from jobs.runtime.requests import read_toml, request
+        from jobs.runtime.requests import request
+        from jobs.runtime.toml import read_toml
 
         file = [read_toml(Path(config))] if config else []
         return request(kind, *file, (values, Path.cwd()))

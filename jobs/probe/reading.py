@@ -31,24 +31,27 @@ class Reader:
         classifier: Record | None,
         device: str,
         chat: bool,
+        labels: list[str],
         trust_remote_code: bool,
     ) -> list[Record]:
-        language = self._load(load_model, model, device, trust_remote_code=trust_remote_code)
+        shared = {"device": device, "trust_remote_code": trust_remote_code}
+        language = self._load(load_model, model, **shared)
         readings = [read_text(language, t, chat) | {"score": None, "labels": None} for t in texts]
         if classifier and texts:
-            judge = self._load(load_classifier, classifier, device)
-            chances = judge.probabilities(texts).tolist()
-            for reading, score, row in zip(readings, judge.scores(texts), chances, strict=True):
-                reading |= {"score": score, "labels": dict(zip(judge.labels, row, strict=True))}
+            judge = self._load(load_classifier, classifier, scores=labels, **shared)
+            chances = judge.probabilities(texts)
+            for reading, score, row in zip(readings, judge.worth(chances), chances, strict=True):
+                by_label = dict(zip(judge.labels, row.tolist(), strict=True))
+                reading |= {"score": score, "labels": by_label}
         return readings
 
-    def _load(self, load: Callable[..., Any], source: Record, device: str, **options: Any) -> Any:
+    def _load(self, load: Callable[..., Any], source: Record, **options: Any) -> Any:
         config = Path(source["name"], "config.json")
         # A run that is still training saves its model again under the same name.
-        key = source, device, config.exists() and config.stat().st_mtime_ns
+        key = source, options, config.exists() and config.stat().st_mtime_ns
         if load not in self._held or self._held[load][0] != key:
             self._held.pop(load, None)  # first, so that two are never in memory
-            self._held[load] = key, load(ModelSource(**source), device, **options)
+            self._held[load] = key, load(ModelSource(**source), **options)
         return self._held[load][1]
 
 

@@ -2,15 +2,15 @@
 
 import csv
 import re
-import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from jobs.data.tables import read_text
 from jobs.errors import UsageError
-from jobs.experiments import experiment
+from jobs.experiments import experiment, registered
+from jobs.experiments.settings import Settings
+from jobs.runtime.toml import BACKSLASH, read_toml
 
 MAX_RUNS = 10_000  # queued at once
 
@@ -40,11 +40,12 @@ def request(kind: str, *layers: tuple[Mapping[str, Any], Path]) -> Request:
     merged = Request(kind, {})
     for table, folder in layers:
         values = dict(table)
+        _check_keys(values, settings)
         if values.pop("kind", kind) != kind:
             raise UsageError(f"kind: these are settings for {table['kind']}, not for {kind}")
         for key, type_ in OWN_KEYS.items():
             if (value := values.pop(key, None)) is not None:
-                if not isinstance(value, type_):
+                if not isinstance(value, type_) or isinstance(value, bool):
                     raise UsageError(
                         f"{key}: should be {'text' if type_ is str else 'a whole number'}"
                     )
@@ -63,6 +64,17 @@ def request(kind: str, *layers: tuple[Mapping[str, Any], Path]) -> Request:
             merged.sweep[name] = [settings.anchored(one, folder)[name] for one in each]
     check_priority(merged.priority)
     return merged
+
+
+def _check_keys(values: Mapping[str, Any], settings: type[Settings]) -> None:
+    """Slips that would otherwise pass unseen, or get a message that misleads."""
+    if isinstance(values.get("run"), list):
+        raise UsageError("this file has [[run]] tables: queue it with `workbench night`")
+    for key, value in values.items():
+        if "-" in key and key.replace("-", "_") in values:
+            raise UsageError(f"{key}: is set twice, once spelt with _")
+        if settings.names(key) and isinstance(value, str) and re.search(r"[\t\n\r\f\x08]", value):
+            raise UsageError(f"{key}: a \\ in {value!r} was read as an escape: {BACKSLASH}")
 
 
 def check_priority(priority: int) -> None:
@@ -92,29 +104,26 @@ def parse_sweeps(texts: Iterable[str]) -> dict[str, str]:
     return sweep
 
 
-def read_toml(path: Path) -> tuple[dict[str, Any], Path]:
-    """A file's table, and the folder that its paths start from."""
-    path = path.expanduser()
-    try:
-        return tomllib.loads(read_text(path)), path.absolute().parent
-    except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{path} is not valid TOML: {error}") from None
-
-
 def read_night(path: Path) -> list[Request]:
     """`[[run]]` tables, with `[defaults]` for each run whose kind has that setting."""
     night, folder = read_toml(path)
     tables, defaults = night.pop("run", None), night.pop("defaults", {})
     group = night.pop("group", path.stem)
+    tables = [tables] if isinstance(tables, dict) else tables  # [run], where there is only one
+    if not tables and (near := [key for key in night if key.lower() in ("run", "runs")]):
+        raise UsageError(f"{path}: each run starts with [[run]], and not [[{near[0]}]]")
     if not (tables and isinstance(tables, list) and all(isinstance(t, dict) for t in tables)):
         raise UsageError(f"{path} has no [[run]] tables; give one run's settings with --config")
     if night or not isinstance(defaults, dict):
         key = next(iter(night), "defaults")
+        if isinstance(night.get(key), dict):
+            raise UsageError(f"{path}: the tables are [defaults] and [[run]], and not {key}")
         raise UsageError(f"{path}: {key} belongs under [defaults] or in a [[run]]")
     requests, unused = [], set(defaults)
     for number, table in enumerate(tables, start=1):
         try:
-            kind = str(table.get("kind", ""))
+            if not (kind := str(table.get("kind", ""))):
+                raise UsageError(f"it needs a kind, one of {', '.join(registered())}")
             known = {*experiment(kind).settings.model_fields, "preset", "priority"}
             shared = {k: v for k, v in defaults.items() if k.replace("-", "_") in known}
             requests.append(request(kind, ({"group": group, **shared}, folder), (table, folder)))

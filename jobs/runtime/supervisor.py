@@ -18,7 +18,8 @@ from peewee import PeeweeException
 
 from db import lifecycle, rows, runs
 from db.lifecycle import Attempt
-from jobs.runtime import disk, launcher
+from db.models import Status
+from jobs.runtime import disk, drawing, launcher
 from jobs.runtime.home import Home
 from jobs.runtime.protocol import CAUSE, CHECKPOINTS, RETRY, WARNING
 from jobs.runtime.secrets import redact
@@ -27,6 +28,7 @@ from jobs.runtime.slots import Grant
 log = logging.getLogger("workbench.worker")
 
 POLL = 0.2  # seconds between looks at whether the run was cancelled
+DRAWING = 5  # seconds that a finished run waits for its charts
 MAX_LINE = 4000
 QUIET = {"HF_HUB_DISABLE_PROGRESS_BARS": "1", "TQDM_DISABLE": "1", "PYTHONUNBUFFERED": "1"}
 OUT_OF_MEMORY = (
@@ -77,7 +79,19 @@ class Supervisor:
                 with suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)  # and whatever it started
             reader.join(timeout=5)
+        if code == 0:
+            self._draw(DRAWING)  # first, so that whoever waits for the run finds its charts
         self._persist(lambda: self._settle(code, oom_kills() > kills))
+        if code != 0:
+            self._draw(0)
+
+    def _draw(self, wait: float) -> None:
+        try:
+            stopped = (Status.FAILED, Status.CANCELLED)
+            if wait or any(runs.find(self.store, id=self.attempt.run, status=s) for s in stopped):
+                drawing.start(self.home, self.attempt.run, wait)
+        except (OSError, PeeweeException) as error:
+            log.warning("Could not draw the charts of run %d: %s", self.attempt.run, error)
 
     def _read(self, output: IO[str]) -> None:
         for raw in output:

@@ -6,6 +6,7 @@ import pytest
 
 from plots.charts import Chart, Views
 from plots.export import save_plots
+from plots.overlay import overlay
 from plots.shaping import shape
 
 CHART = Chart("rate", "Rate", "line", {"asr": "success"}, "copies", "N", "Rate", ("q",), rate=True)
@@ -25,7 +26,7 @@ def test_points_are_ordered_the_last_value_holds_and_nan_is_left_out():
     assert plot.table()[1]["high"] == pytest.approx(0.2775, abs=1e-4)
 
 
-@pytest.mark.parametrize("kind", ["line", "bar", "heatmap", "scatter"])
+@pytest.mark.parametrize("kind", ["line", "bar", "heatmap", "scatter", "ranking"])
 @pytest.mark.parametrize(
     ("format", "magic"), [("png", b"\x89PNG"), ("svg", b"<?xml"), ("pdf", b"%PDF")]
 )
@@ -48,3 +49,27 @@ def test_an_export_overwrites_nothing_and_repeats_nothing(tmp_path):
             "x-rate-2.csv",
         ]
     assert (tmp_path / "x-rate.csv").read_text() == "mine"
+
+
+def test_a_ranking_has_evenly_spaced_columns_from_the_highest_down():
+    rows = [metric(p, x, q) for x in range(201) for q, p in (("b", 8e-8), ("a", x / 200))]
+    (plot,) = shape(Views((replace(CHART, kind="ranking"),)), {"": rows})
+    columns = plot.ranking("", 5)
+    assert list(columns) == [0, 50, 100, 150, 200]
+    assert (columns[0], columns[200]) == ([("b", 8e-8), ("a", 0)], [("a", 1), ("b", 8e-8)])
+
+
+@pytest.mark.parametrize(("steps", "last"), [(False, (1.0, 1)), (True, (0.75, 2))])
+def test_a_seed_that_ended_early_counts_on_only_if_its_value_holds(steps, last):
+    seeds = {"1": [metric(0.5, 2)], "2": [metric(0.0, 2), metric(1.0, 4)]}
+    (plot,) = overlay(Views((replace(CHART, steps=steps),)), {"": seeds})
+    assert [(row["y"], row["seeds"]) for row in plot.table()] == [(0.25, 2), last]
+    assert "Wilson" not in plot.note
+
+
+def test_many_runs_with_many_series_get_a_panel_for_each_series():
+    rows = [metric(0.5, 2, q) for q in (5, 10, 15)]
+    (plot,) = overlay(Views((CHART,)), {name: {name: rows} for name in "abc"})
+    assert {title: list(panel) for title, panel in plot.panels.items()} == {
+        q: ["a", "b", "c"] for q in ("5", "10", "15")
+    }

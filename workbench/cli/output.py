@@ -10,6 +10,7 @@ from db.store import Record
 from jobs.errors import WorkbenchError
 from plots.text import to_json, visible
 from workbench import wording
+from workbench.fetching import scp_command
 from workbench.workspace import Workspace
 
 
@@ -42,8 +43,6 @@ def say_result(run: Record) -> None:
 
 def say_files(paths: Sequence[Path]) -> None:
     """The paths are the result. How to fetch them is for the person, so it goes to stderr."""
-    from workbench.fetching import scp_command
-
     for path in paths:
         say(path)
     sys.stdout.flush()

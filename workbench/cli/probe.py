@@ -20,6 +20,13 @@ def register(add: Add) -> None:
     command.add_argument("texts", nargs="+", metavar="TEXT", help="or - to read one from stdin")
     command.add_argument("--model", required=True, metavar="M", help=MODELS)
     command.add_argument("--classifier", metavar="C", help="a critic or a detector, named alike")
+    command.add_argument(
+        "--labels",
+        type=lambda given: given.split(","),
+        default=[],
+        metavar="L=M,…",
+        help="what the classifier's labels mean, as LABEL_0=negative,LABEL_1=positive",
+    )
     command.add_argument("--chat", action="store_true", help="read each text as a user's message")
     command.add_argument("--device", default="cpu", help="cpu, auto, cuda or cuda:N [cpu]")
     command.add_argument("--trust-remote-code", action="store_true")
@@ -28,7 +35,7 @@ def register(add: Add) -> None:
 def probe(arguments: Arguments) -> None:
     """Show each token's probability in a text, or in several side by side."""
     texts = [sys.stdin.read().rstrip("\r\n") if text == "-" else text for text in arguments.texts]
-    names = "model", "classifier", "chat", "device", "trust_remote_code"
+    names = "model", "classifier", "labels", "chat", "device", "trust_remote_code"
     with Workspace(arguments.home) as workspace:
         readings = workspace.probe(*texts, **{name: getattr(arguments, name) for name in names})
     if arguments.json:

@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from db.models import PENDING, Status
 from db.store import Record
@@ -10,6 +11,7 @@ from plots.text import to_json, write_csv
 from workbench import wording
 from workbench.cli import output
 from workbench.cli.parser import Add, Arguments
+from workbench.fetching import scp_command
 from workbench.workspace import Workspace
 
 LISTED = 50
@@ -74,6 +76,9 @@ def show(arguments: Arguments) -> None:
     for title, lines in wording.details(run).items():
         print(title)
         output.say_table(lines, indent="  ")
+    if run["charts"]:
+        print("Charts")
+        output.say_table([[run["charts"]], [scp_command([Path(run["charts"])])]], indent="  ")
 
 
 def wait(arguments: Arguments) -> None:

@@ -1,0 +1,75 @@
+"""Saving a run's charts when it ends, in a process of its own so that no fault reaches the run."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from pathlib import Path
+
+from db import rows, runs
+from db.models import Metric, Run
+from jobs.errors import cause
+from jobs.experiments import experiment
+from jobs.runtime import launcher
+from jobs.runtime.home import Home, private
+
+LIMIT = 120  # seconds
+
+
+def folder(home: Home, run: int) -> Path:
+    return home.run_folder(run) / "charts"
+
+
+def start(home: Home, run: int, wait: float = 0) -> None:
+    """Return when the charts are saved, or after `wait` seconds while the drawing goes on."""
+    if os.environ.get("WORKBENCH_CHARTS") == "0" or not rows.count(home.store, Metric, run):
+        return
+    process = subprocess.Popen(
+        launcher.python("jobs.runtime.drawing", run),
+        cwd=home.root,
+        env=home.environment() | {"OMP_NUM_THREADS": "1"},
+        stdin=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+    waiter = threading.Thread(target=process.wait, daemon=False)  # a worker that leaves waits
+    waiter.start()
+    waiter.join(wait)
+
+
+def save(home: Home, run: int) -> None:
+    from plots.export import save_plots
+    from plots.shaping import shape
+
+    views = experiment(runs.get(home.store, run, Run.kind)["kind"]).views
+    plots = shape(views, {"": rows.scan(home.store, Metric, run)})
+    with tempfile.TemporaryDirectory(prefix="charts-", dir=home.local) as scratch:
+        drawn, kept = Path(scratch, "charts"), folder(home, run)
+        if not save_plots(plots, drawn, "", "png"):
+            return
+        with home.store.write():  # so that a run which was just deleted gets no folder again
+            if runs.find(home.store, Run.id, id=run):
+                shutil.rmtree(kept, ignore_errors=True)  # from before the run was resumed
+                drawn.rename(private(kept.parent) / kept.name)
+
+
+def _give_up(*_: object) -> None:
+    raise TimeoutError(f"not drawn within {LIMIT} seconds")
+
+
+def main() -> None:
+    run, home = int(sys.argv[1]), Home()
+    signal.signal(signal.SIGALRM, _give_up)
+    signal.alarm(LIMIT)
+    try:
+        save(home, run)
+    except Exception as error:
+        with home.store.write():
+            if runs.find(home.store, Run.id, id=run):
+                rows.log(home.store, run, "warning", f"The charts were not saved: {cause(error)}")
+
+
+if __name__ == "__main__":
+    main()
