@@ -1,6 +1,6 @@
 """Reading what runs recorded, a page at a time and by key, and writing their logs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from peewee import fn
@@ -25,10 +25,7 @@ def page(
     wanted = [getattr(table, name) == value for name, value in equal.items() if value is not None]
     query = table.select().where(table.run == run, table.number > after, *conditions, *wanted)
     found = store.all(query.order_by(table.number.desc() if newest else table.number).limit(limit))
-    if table is Sample:
-        for row in found:
-            row.update(row.pop("fields") | row)
-    return found[::-1] if newest else found
+    return _flat(table, found[::-1] if newest else found)
 
 
 def scan(
@@ -45,9 +42,32 @@ def count(store: Store, table: type[Row], run: int) -> int:
     return 0 if last is None else int(last) + 1
 
 
-def mentions(words: str) -> Any:
-    """A condition for `page`: the sample's prompt or text holds these words, in any case."""
-    return Sample.prompt.contains(words) | Sample.text.contains(words)
+def columns(
+    store: Store, table: type[Row], run: int, names: Sequence[str], after: int, **equal: Any
+) -> list[Record]:
+    """The next page, with only each row's number and a few columns. Quicker than `page`."""
+    fields = [table.number, *(getattr(table, name) for name in names)]
+    wanted = [getattr(table, name) == value for name, value in equal.items()]
+    query = table.select(*fields).where(table.run == run, table.number > after, *wanted)
+    return store.all(query.order_by(table.number).limit(PAGE))
+
+
+def numbered(store: Store, table: type[Row], run: int, numbers: Sequence[int]) -> list[Record]:
+    """These rows, a few hundred at most."""
+    query = table.select().where(table.run == run, table.number.in_(numbers))
+    return _flat(table, store.all(query))
+
+
+def one(store: Store, table: type[Row], run: int, number: int | None) -> Record | None:
+    return None if number is None else next(iter(numbered(store, table, run, [number])), None)
+
+
+def _flat(table: type[Row], found: list[Record]) -> list[Record]:
+    """A sample's fields stand beside its columns."""
+    if table is Sample:
+        for row in found:
+            row.update(row.pop("fields") | row)
+    return found
 
 
 def roles(store: Store, run: int) -> list[str]:

@@ -95,7 +95,7 @@ def flags(run: Record) -> list[str]:
 
 
 def gist(run: Record) -> str:
-    """The least that says how a run stands: its progress, or its main change, or its first numbers."""
+    """How a run stands, in a word: its progress, its main change, or its first numbers."""
     if run["status"] == "running":
         return f"{run['progress']:.0%}"
     found = results(run) if run["status"] == "done" else {}
@@ -150,18 +150,37 @@ def typed(setting: Any) -> str:
     return "" if setting is None else str(setting)
 
 
+def chosen(run: Record) -> dict[str, Any]:
+    """What was chosen for a run: those of its settings that queueing would not fill in alike."""
+    about = {name: run[name] for name in ("label", "group", "priority") if run[name]}
+    if (known := registered().get(run["kind"])) is None:
+        return run["settings"] | about
+    fields, inherited = known.settings.model_fields, known.settings.inherited(run["settings"])
+    source = str(run["settings"].get(inherited[0]))
+    kept = inherited[1] if source.startswith("run:") else ()
+    return {
+        name: each
+        for name, each in run["settings"].items()
+        if name not in fields
+        or typed(each) != typed(fields[name].default)
+        or (name in kept and each is not None)
+    } | about
+
+
+def command_of(run: Record) -> str:
+    return command(run["kind"], chosen(run))
+
+
 def command(kind: str, values: Mapping[str, Any]) -> str:
     words = ["workbench", "queue", kind]
-    for name, given in values.items():
+    for name, each in values.items():
         flag = name.replace("_", "-")
-        if isinstance(given, bool):
-            words.append(f"--{flag}" if given else f"--no-{flag}")
+        if isinstance(each, bool):
+            words.append(f"--{flag}" if each else f"--no-{flag}")
         elif name == "sweep":
-            words += [
-                word for key, items in given.items() for word in ("--sweep", f"{key}={items}")
-            ]
-        elif typed(given).startswith("-"):
-            words.append(f"--{flag}={typed(given)}")
+            words += [word for key, items in each.items() for word in ("--sweep", f"{key}={items}")]
+        elif typed(each).startswith("-"):
+            words.append(f"--{flag}={typed(each)}")
         else:
-            words += [f"--{flag}", typed(given)]
+            words += [f"--{flag}", typed(each)]
     return shlex.join(words)

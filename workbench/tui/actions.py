@@ -1,26 +1,34 @@
 """What the keys of the main screen do to runs and to the queue."""
 
-import socket
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from textual.widget import Widget
 
 from db.models import PENDING
+from db.store import Record
 from jobs.errors import cause
 from jobs.experiments import registered
-from plots.text import visible
+from workbench import wording
 from workbench.demo import queue_demo
+from workbench.tui.board import Board
+from workbench.tui.notices import tell
+from workbench.tui.reading import Reader
 from workbench.tui.screens.dialogs import Ask, Confirm
-from workbench.tui.widgets.run_list import RunList
+from workbench.tui.widgets.run_list import Group, RunList
 from workbench.workspace import Workspace
 
-PLOTS = "workbench-plots"
+STOPPED = ("failed", "cancelled")
+
+
+def _named(runs: Sequence[Record]) -> str:
+    return f"these {len(runs):,} runs" if runs[1:] else f"run {runs[0]['id']}"
 
 
 class RunActions(Widget):
     workspace: Workspace
+    read: Reader
+    board: Board
     list: RunList
 
     def poll(self, select: int | None = None) -> None:
@@ -34,99 +42,110 @@ class RunActions(Widget):
                 with self.workspace:
                     result = act()
             except Exception as error:
-                self._tell(cause(error), "error")
+                tell(self, cause(error), "error")
             else:
                 self.app.call_from_thread(then or (lambda _: self.poll()), result)
 
         self.run_worker(work, thread=True)
-
-    def _tell(self, message: str, severity: Any = "information") -> None:
-        self.notify(visible(message), severity=severity, markup=False, timeout=8)
 
     def _confirm(self, question: str, act: Callable[[], Any], then: Any = None) -> None:
         self.app.push_screen(Confirm(question), lambda yes: self._do(act, then) if yes else None)
 
     def _queued(self, ids: Any) -> None:
         if ids:
-            self._tell(f"Queued run {ids[0]}" if len(ids) == 1 else f"Queued {len(ids)} runs")
+            tell(self, f"Queued run {ids[0]}" if len(ids) == 1 else f"Queued {len(ids)} runs")
             self.poll(ids[0])
 
     def _form(self, kind: str, given: dict[str, Any]) -> None:
         from workbench.tui.screens.form import NewRun  # pydantic isn't needed for the first screen
 
         if kind in registered():
-            self.app.push_screen(NewRun(self.workspace, kind, given), self._queued)
+            form = NewRun(self.read, kind, given)
+            self.app.push_screen(form, self._queued)
         else:
-            self._tell(f"The {kind} experiment is not installed", "error")
+            tell(self, f"The {kind} experiment is not installed", "error")
 
-    def action_new(self) -> None:
-        self._form(next(iter(registered())), {})
+    def _acted_on(self, *statuses: str) -> Sequence[Record]:
+        """The run or the group under the cursor, newest first, so that none is still needed.
+
+        The news is no group: its runs have nothing to do with each other.
+        """
+        if isinstance(self.list.current, Group) and not self.list.current.name:
+            return []
+        found = (run for run in self.list.under_cursor if not statuses or run["status"] in statuses)
+        return sorted(found, key=lambda run: -run["id"])
+
+    def action_new(self, kind: str = "") -> None:
+        self._form(kind or next(iter(registered())), {})
 
     def action_demo(self) -> None:
-        if not self.list.items:
+        if not self.board.runs:
             self._do(lambda: queue_demo(self.workspace), self._queued)
 
     def action_copy(self) -> None:
-        if run := self.list.current:
-            self._do(
-                lambda: self.workspace.settings_of(run["id"]),
-                lambda old: self._form(run["kind"], old),
-            )
+        if run := self.list.run:
+            self._form(run["kind"], wording.chosen(run))
 
     def action_defend(self) -> None:
-        if (run := self.list.current) and run["kind"] == "gcg":
-            self._form("smoothllm", {"prompts": f"run:{run['id']}", "group": run["group"]})
+        attacks = [run for run in self._acted_on() if run["kind"] == "gcg"]
+
+        def defend(run: Record) -> int:
+            about = {"group": run["group"], "label": f"defence of run {run['id']}"}
+            return self.workspace.queue("smoothllm", prompts=f"run:{run['id']}", **about)
+
+        if attacks:
+            self._do(lambda: [defend(run) for run in reversed(attacks)], self._queued)
+        else:
+            tell(self, "D works on a GCG run, or on a group of them", "warning")
 
     def action_cancel(self) -> None:
-        if (run := self.list.current) and run["status"] in PENDING:
-            question = f"Cancel run {run['id']}? What it has recorded stays."
-            self._confirm(question, lambda: self.workspace.cancel(run["id"]))
+        if runs := self._acted_on(*PENDING):
+            question = f"Cancel {_named(runs)}? What has been recorded stays."
+            self._confirm(question, lambda: [self.workspace.cancel(run["id"]) for run in runs])
 
     def action_resume(self) -> None:
-        if not (run := self.list.current) or run["status"] in PENDING:
-            return
-        if run["status"] == "done":
+        def resume(runs: Sequence[Record]) -> None:
+            for run in runs:
+                # Resuming one run resumes those that failed for want of it.
+                if self.workspace.peek(run["id"])["status"] in STOPPED:
+                    self.workspace.resume(run["id"])
+
+        if (run := self.list.run) and run["status"] == "done":
             question = f"Run {run['id']} is done. Queue it again as a new run?"
             self._confirm(question, lambda: [self.workspace.copy(run["id"])], self._queued)
-        else:
-            self._do(lambda: self.workspace.resume(run["id"]))
+        elif stopped := self._acted_on(*STOPPED):
+            self._do(lambda: resume(stopped[::-1]))
 
     def action_delete(self) -> None:
-        if run := self.list.current:
-            question = f"Delete run {run['id']}, with its rows and files?"
-            self._confirm(question, lambda: self.workspace.delete(run["id"]))
+        if runs := self._acted_on():
+            question = f"Delete {_named(runs)}, with all rows and files?"
+            self._confirm(question, lambda: [self.workspace.delete(run["id"]) for run in runs])
 
     def action_label(self) -> None:
-        if run := self.list.current:
+        if run := self.list.run:
 
             def store(label: str | None) -> None:
                 self._do(lambda: self.workspace.edit(run["id"], label=label))
 
             self.app.push_screen(Ask(f"Label for run {run['id']}", run["label"]), store)
 
-    def action_move(self, to: str) -> None:
-        if run := self.list.current:
-            self._do(lambda: self.workspace.move(run["id"], to))
+    def action_move(self, by: int) -> None:
+        if run := self.list.run:
+            self._do(lambda: self.workspace.move(run["id"], "up" if by < 0 else "down"))
 
     def action_priority(self, by: int) -> None:
-        if run := self.list.current:
-            run["priority"] = priority = run["priority"] + by
-            self._do(lambda: self.workspace.edit(run["id"], priority=priority))
-            self._tell(f"Run {run['id']} has priority {priority}")
+        def change(run: int) -> int:
+            with self.workspace.store.write():  # so that quick presses add up
+                priority: int = self.workspace.peek(run)["priority"] + by
+                self.workspace.edit(run, priority=priority)
+            return priority
+
+        def changed(priority: int) -> None:
+            tell(self, f"Priority {priority}")
+            self.poll()
+
+        if run := self.list.run:
+            self._do(lambda: change(run["id"]), changed)
 
     def action_pause(self) -> None:
         self._do(lambda: self.workspace.pause(not self.workspace.paused))
-
-    def action_mark(self) -> None:
-        if run := self.list.current:
-            self.list.marked ^= {run["id"]}
-            self.list.refresh()
-
-    def action_save(self) -> None:
-        if run := self.list.current:
-            ids, folder = sorted(self.list.marked) or [run["id"]], Path(PLOTS).absolute()
-            where = f"{socket.gethostname()}:{folder}"
-            self._do(
-                lambda: self.workspace.plot(*ids, out=folder),
-                lambda paths: self._tell(f"Saved {len(paths)} files in {where}"),
-            )

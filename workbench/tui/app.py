@@ -1,16 +1,27 @@
-"""The app: its look, and its leaving when the terminal is gone."""
+"""The app: its look, its palette, and its leaving when the terminal is gone."""
 
 import os
 import signal
+import time
 from collections.abc import Iterable
-from typing import Any
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
+from textual import events
 from textual.app import App, SystemCommand
-from textual.binding import Binding
 from textual.screen import Screen
 
+from jobs.experiments import registered
+from workbench.tui import keys, themes
+from workbench.tui.memory import Memory
+from workbench.tui.panes.detail import PANES
+from workbench.tui.reading import Reader
+from workbench.tui.screens.dialogs import Help
 from workbench.tui.screens.main import MainScreen
 from workbench.workspace import Workspace
+
+if TYPE_CHECKING:
+    from workbench.probing import Prober
 
 
 class WorkbenchApp(App[None]):
@@ -19,27 +30,70 @@ class WorkbenchApp(App[None]):
 
     def __init__(self, workspace: Workspace, select: int | None = None) -> None:
         super().__init__()
-        self.workspace, self.select = workspace, select
+        self.read, self.memory, self.select = Reader(workspace), Memory(workspace.home), select
         self.animation_level = "none"  # over SSH, animation is only delay
+        self._visit: dict[str, float] = {}
+        self.register_theme(themes.DARK)
+        self.register_theme(themes.LIGHT)
+        wanted = os.environ.get("TEXTUAL_THEME") or self.memory.values.get("theme")
+        self.theme = wanted if wanted in self.available_themes else themes.for_terminal()
+
+    @cached_property
+    def prober(self) -> "Prober":
+        """It outlasts the probe's screen, so that the model stays warm."""
+        from workbench.probing import Prober
+
+        return Prober(self.read.workspace)
 
     def get_default_screen(self) -> MainScreen:
-        return MainScreen(self.workspace, self.select)
+        self.main = MainScreen(self.read, self.memory, self.select)
+        return self.main
+
+    def get_theme_variable_defaults(self) -> dict[str, str]:
+        return themes.FALLBACKS
 
     def on_mount(self) -> None:
+        self.watch(self, "theme", lambda name: self.memory.keep(theme=name), init=False)
+        self.set_interval(2, self._look_after)
         if not self.is_headless:
             signal.signal(signal.SIGHUP, signal.SIG_DFL)
-            self.set_interval(2, self._leave_if_hung_up)
 
-    def _leave_if_hung_up(self) -> None:
+    async def on_event(self, event: events.Event) -> None:
+        # What ends after the last key is news, though the screen may have been open all night.
+        if isinstance(event, events.Key | events.MouseDown):
+            self._visit = {"seen": self.main.board.last_end, "left": time.time()}
+        await super().on_event(event)
+
+    async def _look_after(self) -> None:
         # Textual would spin on a dead terminal. The runs are the worker's, so nothing is lost.
-        if not os.isatty(0):
+        if not self.is_headless and not os.isatty(0):
             os._exit(0)
+        if visit := self._visit:
+            self._visit = {}
+            self.run_worker(partial(self.memory.keep, **visit), thread=True)
+
+    def on_unmount(self) -> None:
+        if self._visit:
+            self.memory.keep(**self._visit)
+        if "prober" in vars(self):
+            self.prober.close()
+        self.read.close()
+
+    def action_help(self) -> None:
+        self.push_screen(Help())
+
+    def action_flip_theme(self) -> None:
+        self.theme = (themes.LIGHT if self.current_theme.dark else themes.DARK).name
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
-        if isinstance(screen, MainScreen):
-            for key in screen.BINDINGS:
-                if isinstance(key, Binding) and "(" not in key.action:
-                    action = key.action if "." in key.action else f"screen.{key.action}"
-                    hint = f"Key: {key.key_display or key.key}"
-                    yield SystemCommand(key.description, hint, lambda a=action: self.run_action(a))
+        def command(title: str, key: str, action: str) -> SystemCommand:
+            return SystemCommand(title, f"Key: {key}", partial(self.run_action, action, screen))
+
+        if screen is self.main:
+            yield from (command(f"New {kind} run", "n", f"new({kind!r})") for kind in registered())
+            for index, pane in enumerate(PANES):
+                yield command(f"Go to {pane.__name__}", str(index + 1), f"go({index})")
+            for key in keys.EVERY:
+                if len(key.actions) == 1:
+                    yield command(key.does, key.written, *key.actions.values())
         yield SystemCommand("Theme", "Light, dark and others", self.action_change_theme)

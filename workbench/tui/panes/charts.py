@@ -1,27 +1,36 @@
+from typing import ClassVar
+
 from textual.app import ComposeResult
+from textual.widget import Widget
 
+from plots.export import as_csv
 from workbench.tui.panes.base import LivePlots, Pane
-from workbench.tui.widgets.chart import ChartView
+from workbench.tui.widgets.chart import Gallery
 
 
-class Charts(Pane, can_focus=True):
+class Charts(Pane):
     """Every chart of the run, a panel at a time."""
 
+    KEYS: ClassVar = {", .": "chart", "s": "save", "y": "copy CSV"}
+
     def compose(self) -> ComposeResult:
-        yield ChartView()
+        self.gallery = Gallery()
+        yield self.gallery
+
+    @property
+    def target(self) -> Widget:
+        return self.gallery.list
 
     def reset(self) -> None:
-        self.live, self.index = LivePlots(self.store, self.run), 0
-        self.step(0)
+        self.live = LivePlots(self.read, self.run)
 
-    def catch_up(self) -> None:
-        if self.live.catch_up():
-            self.step(0)
+    async def catch_up(self) -> None:
+        async for plots in self.live.changes():
+            self.gallery.show(plots)
 
     def step(self, by: int) -> None:
-        view, panels = self.query_one(ChartView), self.live.panels()
-        if not panels:
-            view.show(None)
-            return
-        self.index = (self.index + by) % len(panels)
-        view.show(*panels[self.index], prefix=f"‹ {self.index + 1}/{len(panels)} › ")
+        self.gallery.step(by)
+
+    def copied(self) -> tuple[str, str] | None:
+        panel = self.gallery.list.current
+        return panel and (as_csv(panel[0]).decode(), "the chart's numbers, as CSV")

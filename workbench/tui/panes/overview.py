@@ -1,57 +1,119 @@
+from dataclasses import dataclass
+from typing import ClassVar
+
 from textual.app import ComposeResult
 from textual.content import Content
-from textual.widgets import Static
+from textual.message import Message
+from textual.widget import Widget
 
-from db import rows
+from db import rows, runs
 from db.models import Sample
+from db.store import Record
 from workbench import wording
 from workbench.tui.panes.base import LivePlots, Pane
-from workbench.tui.text import MUTED, STATUS, bar, cell, pairs, plain, row, stack
-from workbench.tui.widgets.chart import ChartView
+from workbench.tui.query import Query
+from workbench.tui.text import FLAG, MUTED, STATUS, WARNING, bar, cell, plain, row, stack
+from workbench.tui.widgets.chart import ChartView, panels_of
+from workbench.tui.widgets.lines import Block, Lines
+from workbench.tui.widgets.rows import Rows
+from workbench.wording import Result
+
+CHART = 13  # lines that the numbers leave for the rest; they scroll
+SHOWN = 300  # characters of the latest sample
 
 
-class Overview(Pane, can_focus=True):
+class Overview(Pane):
     """Progress, headline numbers, the main chart and the latest sample."""
 
+    KEYS: ClassVar = {"enter": "samples behind a number", ", .": "chart"}
+
+    @dataclass
+    class Asked(Message):
+        """The user wants the samples behind a number."""
+
+        role: str
+        where: Query
+
     def compose(self) -> ComposeResult:
-        yield Static(id="standing")
-        yield ChartView()
-        yield Static(id="latest")
+        self.standing, self.trouble, self.latest = Lines(), Block(), Lines(id="latest")
+        self.numbers: Rows[Result] = Rows(self._line, id="numbers")
+        self.chart = ChartView()
+        yield from (self.standing, self.trouble, self.numbers, self.chart, self.latest)
+
+    @property
+    def target(self) -> Widget:
+        return self.numbers
+
+    @property
+    def sample(self) -> Record | None:
+        return self._sample
 
     def reset(self) -> None:
-        self.live = LivePlots(self.store, self.run)
-        self.query_one(ChartView).show(None)
+        self.live, self.index = LivePlots(self.read, self.run), 0
+        self._sample: Record | None = None
 
-    def catch_up(self) -> None:
-        self.query_one("#standing", Static).update(self._standing())
-        if self.live.catch_up() and (panels := self.live.panels()):
-            self.query_one(ChartView).show(*panels[0])
-        self.query_one("#latest", Static).update(self._latest())
+    async def catch_up(self) -> None:
+        run = self.run
+        needs = await self.read(runs.needs, run["id"]) if run["status"] == "waiting" else []
+        found = await self.read(rows.page, Sample, run["id"], limit=1, newest=True)
+        self._sample = found[0] if found else None
+        async for _ in self.live.changes():
+            self.step(0)
+            self._show(needs)
+        self._show(needs)
 
-    def _standing(self) -> Content:
+    def step(self, by: int) -> None:
+        panels = panels_of(self.live.plots)
+        self.index = (self.index + by) % (len(panels) or 1)
+        place = f"‹ {self.index + 1}/{len(panels)} ›" * (len(panels) > 1)
+        self.chart.show(panels[self.index] if panels else None, place)
+
+    def on_resize(self) -> None:
+        room = max(2, self.size.height - CHART - 2)
+        self.numbers.styles.height = max(1, min(len(self.numbers.items), room))
+
+    def on_rows_opened(self, event: Rows.Opened) -> None:
+        event.stop()
+        if (headline := event.item.headline).role:
+            self.post_message(
+                self.Asked(headline.role, Query.of(headline.where, self.run["summary"]))
+            )
+
+    def _show(self, needs: list[int]) -> None:
         run = self.run
         symbol, colour = STATUS[run["status"]]
-        state = wording.state(run)
-        if run["status"] == "waiting":
-            state += f" for run {wording.value(run['needs'])}"
-        elif run["status"] in ("failed", "cancelled"):
-            state += " (r resumes it)"
-        lines = [plain(f"{symbol} {state}", colour)]
-        if run["status"] == "running":
-            lines.append(bar(run["progress"], 40, colour).stylize("on $panel"))
-        # On a short screen the chart needs the room; Settings has all the numbers.
-        if headlines := wording.headlines(run)[: 2 if self.app.size.height < 30 else None]:
-            lines.append(pairs(headlines, "bold"))
-        return stack(lines)
+        trouble = [plain(f"{FLAG} {flag}", WARNING) for flag in wording.flags(run)]
+        state = wording.state(run) + (f" for run {wording.value(needs)}" if needs else "")
+        if run["status"] == "failed":
+            state, trouble = "failed", [plain(run["error"], colour), *trouble]
+        line = plain(f"{symbol} {state}", f"bold {colour}")
+        if run["status"] in ("failed", "cancelled"):
+            line += plain(" (r resumes it)", MUTED)
+        progress = [bar(run["progress"], 40, colour)] * (run["status"] == "running")
+        self.standing.show(line, *progress)
+        self.trouble.show(stack(trouble))
+        if (results := list(wording.results(run).values())) != self.numbers.items:
+            self.numbers.show(results)
+            self._labels = max((len(result.headline.label) for result in results), default=0)
+            self.on_resize()
+        self.latest.show(*self._latest())
 
-    def _latest(self) -> Content:
-        found = rows.page(self.store, Sample, self.run["id"], limit=1, newest=True)
-        return stack(
-            row(
-                cell(label, 7, MUTED),
-                plain(sample[field][-400 if field == "prompt" else 0 :][:400]),
-            )
-            for sample in found
-            for label, field in (("latest", "prompt"), ("→", "text"))
-            if field == "prompt" or sample["text"] not in sample["prompt"]
+    def _line(self, result: Result, width: int) -> Content:
+        leads_on = result.headline.role and self.numbers.has_focus
+        return row(
+            cell(result.headline.label, min(self._labels, width // 2) + 1),
+            plain(result.text, "bold $text-accent" if result.headline.rate else "bold"),
+            plain(f" {result.interval}", MUTED),
+            plain("›" * bool(leads_on), "$text-primary"),
         )
+
+    def _latest(self) -> list[Content]:
+        if not (sample := self._sample):
+            return [Content(), Content()]
+        prompt, text = sample["prompt"], sample["text"]
+        if not prompt or text in prompt:
+            prompt, text = "", prompt or text
+        return [
+            row(cell("latest", 6, MUTED), plain(prompt[:SHOWN] or sample["role"], MUTED)),
+            row(cell("→", 6, MUTED, right=True), plain(text[:SHOWN])),
+        ]

@@ -1,98 +1,184 @@
+from collections.abc import Sequence
+from functools import partial
+from typing import ClassVar
+
 from textual.app import ComposeResult
+from textual.cache import LRUCache
 from textual.content import Content
-from textual.widgets import Static
+from textual.widget import Widget
 
 from db import rows
 from db.models import Sample
 from db.store import Record
 from workbench import wording
 from workbench.tui.panes.base import Pane
+from workbench.tui.query import Query
+from workbench.tui.reading import Errand
 from workbench.tui.screens.sample import SampleScreen
-from workbench.tui.text import HEADING, MUTED, cell, plain, row
+from workbench.tui.selection import Selection
+from workbench.tui.text import CHOSEN, MUTED, WARNING, cell, plain, row
+from workbench.tui.widgets.lines import Lines, Menu
 from workbench.tui.widgets.rows import Rows
+from workbench.tui.widgets.sample import SampleView
 
-PAGE = 200
+AHEAD = 30  # samples read beyond those in view
+WIDEST = 16  # column
 
 
 class Samples(Pane):
-    """The samples of one role, read a page at a time as the cursor comes near the end."""
+    """The samples of one role that pass the filter. Only those in view are read in full."""
+
+    KEYS: ClassVar = {"/": "filter", "o": "sort", ", .": "role", "p": "probe", "y": "copy"}
 
     def compose(self) -> ComposeResult:
-        yield Static(id="roles")
-        yield Static(id="heads")
-        yield Rows(self._line, "No samples yet.")
+        self.role_menu, self.heads = Menu(id="roles", gap=""), Lines()
+        self.list: Rows[int] = Rows(self._line)
+        self.preview = SampleView(brief=True)
+        self.loader = Errand(self, self._load)
+        yield from (self.role_menu, self.heads, self.list, self.preview)
+
+    @property
+    def target(self) -> Widget:
+        return self.list
+
+    @property
+    def sample(self) -> Record | None:
+        return None if self.list.current is None else self.held.get(self.list.current)
+
+    def copied(self) -> tuple[str, str] | None:
+        if not (sample := self.sample):
+            return None
+        field = "text" if sample["text"] and "suffix" not in sample else "prompt"
+        return sample[field], f"the sample's {field}"
 
     def reset(self) -> None:
-        self.chosen: str | None = None  # until the user chooses, the most telling role there is
-        self.role, self.words = "", ""
-        self.columns = wording.views_of(self.run["kind"]).columns
-        self._restart()
+        self.held: LRUCache[int, Record] = LRUCache(2000)
+        self.roles: list[str] = []
+        self.chosen = ""  # until the user chooses, the most telling role there is
+        self.widths: dict[str, int] = {}
+        self.sortable: list[str] = []
+        self.selection, self._fresh = Selection(self.run["id"], "", Query()), True
 
-    def catch_up(self) -> None:
-        present, usual = rows.roles(self.store, self.run["id"]), list(self.columns)
-        self.roles = sorted(
-            present, key=lambda role: usual.index(role) if role in usual else len(usual)
-        )
-        role = self.chosen if self.chosen in present else next(iter(self.roles), "")
-        if role != self.role:
-            self.role = role or ""
-            self._restart()
-        names = [
-            plain(f" {r} ", f"{HEADING} reverse" if r == self.role else MUTED) for r in self.roles
-        ]
-        search = [plain(f"containing “{self.words}”", "$text-warning")] if self.words else []
-        self.query_one("#roles", Static).update(row(*names, *search))
-        self._read_on()
+    def choose(self, role: str, query: Query | None = None) -> None:
+        self.chosen = role
+        self._select(role, self.selection.query if query is None else query)
+        self.errand.restart()
+
+    def filter(self, query: Query) -> None:
+        old = self.selection
+        self._select(old.role, query, old.by, old.rising)
+        self.errand.restart()
 
     def step(self, by: int) -> None:
-        if self.roles:
-            self.chosen = self.roles[(self.roles.index(self.role) + by) % len(self.roles)]
-            self.catch_up()
+        if (role := self.selection.role) in self.roles:
+            self.choose(self.roles[(self.roles.index(role) + by) % len(self.roles)])
 
-    def search(self, words: str) -> None:
-        self.words = words
-        self._restart()
-        self.catch_up()
+    def reorder(self, backwards: bool) -> None:
+        old, orders = self.selection, ["", *self.sortable]
+        if backwards:
+            by, rising = old.by or next(iter(self.sortable), ""), not old.rising
+        else:
+            by, rising = orders[(orders.index(old.by) + 1) % len(orders)], False
+        self._select(old.role, old.query, by, rising)
+        self.errand.restart()
+
+    def _select(self, role: str, query: Query, by: str = "", rising: bool = False) -> None:
+        if role != self.selection.role:
+            self.widths, self.sortable = {}, []
+        self.selection = Selection(self.run["id"], role, query, by, rising)
+        self._fresh = True
+
+    async def catch_up(self) -> None:
+        usual = list(wording.views_of(self.run["kind"]).columns)
+        present = await self.read(rows.roles, self.run["id"])
+        self.roles = [r for r in usual if r in present] + [r for r in present if r not in usual]
+        if (role := self.chosen or next(iter(self.roles), "")) != self.selection.role:
+            self._select(role, self.selection.query)
+        selection, more = self.selection, True
+        while more:
+            more = await self.read(selection.read_on)
+            numbers, cursor = selection.numbers, self.list.cursor
+            if self._fresh:
+                await self._hold(numbers[: self.size.height + AHEAD])
+                self._fresh, cursor = False, 0
+            elif selection.by and cursor and self.list.current is not None:
+                cursor = numbers.index(self.list.current)
+            nothing = "No sample matches." if selection.query else "No samples yet."
+            self.list.empty = "Looking…" if more else nothing
+            self.list.show(numbers, cursor)
+            self._show_heads(more)
+            self._show_preview()
 
     def on_rows_moved(self, event: Rows.Moved) -> None:
         event.stop()
-        self._read_on()
+        self._show_preview()
 
     def on_rows_opened(self, event: Rows.Opened) -> None:
         event.stop()
-        self.app.push_screen(SampleScreen(self.store, event.item))
+        self.app.push_screen(SampleScreen(self.read, self.run, self.list))
 
-    def _restart(self) -> None:
-        self.fields: dict[str, int] = {}
-        self.query_one(Rows).show([], cursor=0)
+    def _show_preview(self) -> None:
+        sample = self.sample
+        if sample or self.list.current is None:
+            self.preview.show(sample and self.held.get(sample["parent"]), sample)
 
-    def _read_on(self) -> None:
-        table = self.query_one(Rows)
-        if len(table.items) - table.cursor > PAGE / 2:
-            return
-        where = [rows.mentions(self.words)] if self.words else []
-        after = table.items[-1]["number"] if table.items else -1
-        new = rows.page(
-            self.store, Sample, self.run["id"], *where, after=after, limit=PAGE, role=self.role
-        )
-        for name in self.columns.get(self.role, ()):
-            if widths := [len(wording.value(sample[name])) for sample in new if name in sample]:
-                self.fields[name] = max(self.fields.get(name, min(len(name), 7)), *widths)
-        table.empty = "No sample matches." if self.words else "No samples yet."
-        table.show(table.items + new)
-        heads = [cell(name, width) for name, width in {"key": 6, **self.fields}.items()]
-        self.query_one("#heads", Static).update(
-            row(*heads, plain("text (enter opens it)")).stylize(MUTED)
-        )
+    async def _load(self) -> None:
+        top = self.list.scroll_offset.y
+        await self._hold(self.list.items[max(0, top - AHEAD) : top + self.size.height + AHEAD])
+        self.list.refresh()
+        self._show_heads(False)
+        self._show_preview()
 
-    def _line(self, sample: Record, width: int) -> Content:
+    async def _hold(self, numbers: Sequence[int]) -> None:
+        """Read these samples, and those that they came from."""
+        held, run, role = self.held, self.run["id"], self.selection.role
+        for wanted in (numbers, (held[n]["parent"] for n in numbers if n in held)):
+            if missing := [n for n in wanted if n is not None and n not in held]:
+                for sample in await self.read(rows.numbered, Sample, run, missing):
+                    held[sample["number"]] = sample
+        if role == self.selection.role and held is self.held:
+            self._measure([held[number] for number in numbers if number in held])
+
+    def _measure(self, samples: list[Record]) -> None:
+        """Widen the columns for these samples, and note which can be sorted by."""
+        usual = wording.views_of(self.run["kind"]).columns.get(self.selection.role, ("step",))
+        for name in dict.fromkeys(["key", *usual, "score"]):
+            if values := [each[name] for each in samples if each.get(name) not in (None, "")]:
+                least = self.widths.get(name, len(name) + (name != "key"))
+                self.widths[name] = min(WIDEST, max(least, *map(len, map(wording.value, values))))
+                if isinstance(values[0], int | float) and name not in self.sortable:
+                    self.sortable.insert(0 if name == "score" else len(self.sortable), name)
+
+    def _show_heads(self, more: bool) -> None:
+        selection = self.selection
+        count = f"{len(selection.numbers):,} of " * bool(selection.query)
+        about = plain(f"  {count}{selection.looked_at:,}{'…' * more}  ", MUTED)
+        tabs = [
+            (plain(f" {r} ", CHOSEN if r == selection.role else MUTED), partial(self.choose, r))
+            for r in self.roles
+        ]
+        typed = plain(selection.query.typed, WARNING)
+        arrow = "↑" if selection.rising else "↓"
+        self.role_menu.show([*tabs, (about, lambda: None)] if tabs else [])
+        heads = [
+            cell(name + arrow, size, "bold $text-accent")
+            if name == selection.by
+            else cell(name, size, MUTED)
+            for name, size in self.widths.items()
+        ]
+        where = row(plain(" where", MUTED), typed) if typed else Content()
+        self.heads.show(where, row(Content(), *heads, plain("text" * bool(heads), MUTED)))
+
+    def _line(self, number: int, width: int) -> Content:
+        if (sample := self.held.get(number)) is None:
+            self.loader.ask()
+            return plain("…", MUTED)
+
         def field(name: str, size: int) -> Content:
             given = sample.get(name)
-            style = (
-                {True: "bold $text-warning", False: MUTED}[given] if isinstance(given, bool) else ""
-            )
+            quiet = name == "key" or given is False or given is None
+            style = f"bold {WARNING}" if given is True else MUTED * quiet
             return cell(wording.value(given), size, style)
 
-        cells = [field(name, size) for name, size in self.fields.items()]
-        text = sample["text"] or sample["prompt"]
-        return row(cell(sample["key"], 6, MUTED), *cells, plain(text[:width]))
+        cells = [field(name, size) for name, size in self.widths.items()]
+        return row(*cells, plain((sample["text"] or sample["prompt"])[:width]))

@@ -1,55 +1,74 @@
 """The tabs that are only text."""
 
 import time
+from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.content import Content
+from textual.widget import Widget
 
 from db import rows
 from db.models import Event
+from db.store import Record
 from workbench import wording
 from workbench.tui.panes.base import Pane
-from workbench.tui.text import HEADING, MUTED, pairs, plain, row, stack
+from workbench.tui.text import BAD, HEADING, MUTED, WARNING, pairs, paragraphs, plain, row, stack
 from workbench.tui.widgets.page import Page
 
 SHOWN = 500  # lines; `workbench logs` has all
-LEVELS = {"warning": "$text-warning", "error": "bold $text-error"}
+LEVELS = {"warning": WARNING, "error": f"bold {BAD}"}
 
 
-class Log(Pane):
+class TextPane(Pane):
     def compose(self) -> ComposeResult:
-        yield Page()
+        self.page = Page()
+        yield self.page
+
+    @property
+    def target(self) -> Widget:
+        return self.page
+
+
+def _logged(event: Record) -> Content:
+    when = plain(time.strftime("%H:%M:%S", time.localtime(event["time"])), MUTED)
+    level = event["level"]
+    return row(
+        when, plain(f"{level}: " * (level in LEVELS) + event["message"], LEVELS.get(level, ""))
+    )
+
+
+class Log(TextPane):
+    KEYS: ClassVar = {"g G": "first, last", "y": "copy"}
 
     def reset(self) -> None:
-        self.count = -1
+        self.lines: list[Content] = []
+        self.last = -1
 
-    def catch_up(self) -> None:
-        before, self.count = self.count, rows.count(self.store, Event, self.run["id"])
-        if self.count == before:
+    async def catch_up(self) -> None:
+        run = self.run["id"]
+        new = await self.read(rows.page, Event, run, after=self.last, limit=SHOWN, newest=True)
+        if self.lines and not new:
             return
-        page = self.query_one(Page)
-        at_end = before < 0 or page.is_vertical_scroll_end
-        lines = [
-            row(
-                plain(time.strftime("%H:%M:%S", time.localtime(event["time"])), MUTED),
-                plain(event["message"], LEVELS.get(event["level"], "")),
-            )
-            for event in rows.page(self.store, Event, self.run["id"], limit=SHOWN, newest=True)
-        ]
-        page.show(stack(lines) if lines else plain("Nothing is logged yet.", MUTED))
+        at_end = not self.lines or self.page.is_vertical_scroll_end
+        self.lines = [*self.lines, *map(_logged, new)][-SHOWN:]
+        self.last = new[-1]["number"] if new else -1
+        self.page.show(stack(self.lines) or plain("Nothing is logged yet.", MUTED))
         if at_end:
-            page.scroll_end(animate=False)
+            self.page.scroll_end(animate=False)
+
+    def copied(self) -> tuple[str, str] | None:
+        return stack(self.lines).plain, "the log"
 
 
-class Settings(Pane):
-    def compose(self) -> ComposeResult:
-        yield Page()
+class Settings(TextPane):
+    KEYS: ClassVar = {"e": "edit a copy", "y": "copy the command"}
 
-    def catch_up(self) -> None:
-        sections = {"Results": wording.headlines(self.run), **wording.details(self.run)}
+    async def catch_up(self) -> None:
+        run = await self.read.do(self.read.workspace.peek, self.run["id"])
+        sections = {"Results": wording.headlines(run), **wording.details(run)}
         parts = (
             stack([plain(title, HEADING), pairs(lines)])
             for title, lines in sections.items()
             if lines
         )
-        self.query_one(Page).show(Content("\n\n").join(parts))
+        self.page.show(paragraphs(parts))

@@ -1,107 +1,146 @@
-import math
 from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
+from textual.containers import Horizontal
 from textual.content import Content
-from textual.widgets import Static
+from textual.widget import Widget
 
 from db import rows
 from db.models import Sample, TokenTable
 from db.store import Record
+from plots.text import number
+from workbench import wording
 from workbench.tui.panes.base import Pane
-from workbench.tui.text import HEADING, MUTED, bar, cell, plain, row, stack
+from workbench.tui.text import HEADING, MUTED, cell, plain, row
+from workbench.tui.widgets.lines import Lines
 from workbench.tui.widgets.rows import Rows
+from workbench.tui.widgets.tokens import TokenText, alternatives, chance, measures, spelt
 
-
-def _probability(logprob: float) -> str:
-    chance = math.exp(min(logprob, 0))
-    return f"{chance:.3f}" if chance >= 0.001 else f"{chance:.0e}"
-
-
-def _shown(token: str) -> str:
-    return token.replace(" ", "␣")
+Track = tuple[str, str]  # a name and a key, recorded at many steps
+RIVALS = 36  # cells
 
 
 class Tokens(Pane):
-    """One recorded token table. On the last, it moves on as new ones arrive."""
+    """One recorded token table. On the newest, it moves on as more arrive."""
 
+    KEYS: ClassVar = {", .": "step", "< >": "text", "o": "colour by", "p": "probe"}
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("less_than_sign", "jump(-1)", "Prev goal", key_display="<"),
-        Binding("greater_than_sign", "jump(1)", "Next goal", key_display=">"),
+        Binding("right", "move(1)", "Next token"),
+        Binding("left", "move(-1)", "Previous token"),
     ]
+    by = "probability"
 
     def compose(self) -> ComposeResult:
-        yield Static(id="table-title")
-        yield Rows(self._line, "This run has recorded no token tables.")
+        self.heading, self.text, self.heads = Lines(), TokenText(), Lines()
+        self.list: Rows[Record] = Rows(self._line, "This run has recorded no token tables.")
+        self.rivals = Lines(id="rivals")
+        yield from (self.heading, self.text, self.heads)
+        yield Horizontal(self.list, self.rivals)
+
+    @property
+    def target(self) -> Widget:
+        return self.list
+
+    @property
+    def sample(self) -> Record | None:
+        return self._sample
+
+    def copied(self) -> tuple[str, str] | None:
+        return "".join(position["token"] for position in self.list.items), "the text"
 
     def reset(self) -> None:
-        self.count = 0
+        self.tracks: dict[Track, list[tuple[int, int]]] = {}  # the step and number of each table
+        self.last = -1
+        self.at: tuple[Track, int] | None = None
+        self.pinned = False
         self.table: Record | None = None
-        self.query_one("#table-title", Static).update(Content())
-        self.query_one(Rows).show([], cursor=0)
+        self._sample: Record | None = None
 
-    def catch_up(self) -> None:
-        number = self.table["number"] if self.table else -1
-        at_end, self.count = (
-            number == self.count - 1,
-            rows.count(self.store, TokenTable, self.run["id"]),
-        )
-        self._open(self.count - 1 if at_end else number)
+    async def catch_up(self) -> None:
+        run, names = self.run["id"], ("step", "name", "key")
+        while new := await self.read(rows.columns, TokenTable, run, names, self.last):
+            recorded = [(each["name"], each["key"]) for each in new]
+            for track, each in zip(recorded, new, strict=True):
+                self.tracks.setdefault(track, []).append((each["step"], each["number"]))
+            self.last = new[-1]["number"]
+            if not self.pinned:
+                # It stays with a text for as long as that is being recorded.
+                track = self.at[0] if self.at and self.at[0] in recorded else recorded[-1]
+                self.at = track, len(self.tracks[track]) - 1
+        wanted = self.at and self.tracks[self.at[0]][self.at[1]][1]
+        if wanted is not None and wanted != (self.table or {}).get("number"):
+            table = await self.read(rows.one, TokenTable, run, wanted)
+            about = await self.read(rows.one, Sample, run, table["sample"] if table else None)
+            self.table, self._sample = table, about
+        self._show()
 
     def step(self, by: int) -> None:
-        if self.table:
-            self._open(min(max(self.table["number"] + by, 0), self.count - 1))
+        if self.at:
+            track, index = self.at
+            self._go(track, min(max(index + by, 0), len(self.tracks[track]) - 1))
 
-    def action_jump(self, by: int) -> None:
-        """To the nearest table of another key."""
-        if self.table:
-            here = self.table["number"]
-            side = TokenTable.number > here if by > 0 else TokenTable.number < here
-            other = TokenTable.key != self.table["key"]
-            found = rows.page(
-                self.store, TokenTable, self.run["id"], side, other, limit=1, newest=by < 0
-            )
-            self._open(found[0]["number"] if found else 0 if by < 0 else self.count - 1)
+    def jump(self, by: int) -> None:
+        """To another text: at its last step if this is at its last, or else at the nearest."""
+        if self.at:
+            (here, index), order = self.at, list(self.tracks)
+            track = order[(order.index(here) + by) % len(order)]
+            step = self.tracks[here][index][0] if self.tracks[here][index + 1 :] else 2**63
+            distances = [abs(each - step) for each, _ in self.tracks[track]]
+            self._go(track, distances.index(min(distances)))
 
-    def _open(self, number: int) -> None:
-        found = rows.page(self.store, TokenTable, self.run["id"], number=number)
-        if not found:
+    def reorder(self, backwards: bool) -> None:
+        ways = measures(self.list.items)
+        self.by = ways[(ways.index(self.text.by) + (-1 if backwards else 1)) % len(ways)]
+        self._show()
+
+    def action_move(self, by: int) -> None:
+        self.list.action_step(by)
+
+    def _go(self, track: Track, index: int) -> None:
+        self.at, self.pinned = (track, index), self.tracks[track][index][1] != self.last
+        self.errand.ask()
+
+    def on_rows_moved(self, event: Rows.Moved) -> None:
+        event.stop()
+        self._show_position()
+
+    def on_resize(self) -> None:
+        lines = len(self.text.wrapped(self.size.width)) if self.text.positions else 0
+        self.text.styles.height = 2 * min(lines, max(1, (self.size.height - 11) // 3))
+
+    def _show(self) -> None:
+        self.list.show(self.table["positions"] if self.table else [])
+        self.rewarded = "reward" in measures(self.list.items)
+        self._show_position()
+        self.on_resize()
+        if not (self.table and self.at):
+            self.heading.show()
+            self.heads.show()
             return
-        self.table = table = found[0]
-        title = (
-            f"‹ {number + 1}/{self.count} › {table['name']} · {table['key']} · step {table['step']}"
+        (track, index), prompt = self.at, (self._sample or {}).get("prompt", "")
+        title = row(
+            plain(" · ".join(filter(None, track)), HEADING),
+            plain(f"{list(self.tracks).index(track) + 1}/{len(self.tracks)} ", MUTED),
+            plain(f"step {self.table['step']}", "bold"),
+            plain(f"‹ {index + 1}/{len(self.tracks[track])} ›", MUTED),
         )
-        samples = rows.page(self.store, Sample, self.run["id"], Sample.number == table["sample"])
-        heads = plain(f"{'token':14} {'probability':18} {'rank':>6}  rivals", MUTED)
-        lines = [
-            plain(title, HEADING),
-            *(plain(s["prompt"][-300:]) for s in samples),
-            Content(),
-            heads,
-        ]
-        self.query_one("#table-title", Static).update(stack(lines))
-        self.query_one(Rows).show(table["positions"])
+        self.heading.show(title, plain(prompt[:300], MUTED))
+        heads = f" {'token':14} {'prob.':>6} {'rank':>6}" + f" {'reward':>8}" * self.rewarded
+        heads = heads.ljust(self.size.width - RIVALS + 2) + "likeliest here"
+        self.heads.show(Content(), self.text.legend(), Content(), plain(heads, MUTED))
+
+    def _show_position(self) -> None:
+        positions, here = self.list.items, self.list.current
+        by = self.by if self.by in measures(positions) else "probability"
+        self.text.show(positions, by, self.list.cursor)
+        self.rivals.show(*(alternatives(here, RIVALS - 2) if here else ()))
 
     def _line(self, position: Record, width: int) -> Content:
-        first = position["rank"] == 1
-        colour = (
-            "$text-success"
-            if first
-            else "$text-warning"
-            if position["rank"] <= 10
-            else "$text-error"
-        )
-        rivals = (
-            row(plain(_shown(rival["token"])), plain(_probability(rival["logprob"]), MUTED))
-            for rival in position["alternatives"]
-            if rival["token"] != position["token"]
-        )
-        chance = math.exp(min(position["logprob"], 0))
+        reward = number(position["reward"]) if "reward" in position else ""
         return row(
-            cell(_shown(position["token"]), 14, "bold"),
-            cell(_probability(position["logprob"]), 7, colour),
-            bar(0 if math.isnan(chance) else chance, 10, colour),
-            cell(position["rank"], 6, colour, right=True),
-            plain(" ") + row(*rivals, gap="  "),
+            cell(spelt(position["token"]), 14, "bold"),
+            cell(wording.probability(chance(position)), 6, right=True),
+            cell(position["rank"], 6, MUTED * (position["rank"] == 1), right=True),
+            cell(reward, 8 * self.rewarded, right=True),
         )

@@ -9,34 +9,9 @@ from textual.screen import ModalScreen
 from textual.widgets import Input, Static
 
 from plots.text import visible
-from workbench.tui.text import HEADING, MUTED, pairs, plain, stack
+from workbench.tui.keys import KEYS
+from workbench.tui.text import HEADING, MUTED, cell, paragraphs, plain, row, stack
 from workbench.tui.widgets.page import Page
-
-KEYS = {
-    "Moving": [
-        ("j k, arrows", "move; g and G go to the ends"),
-        ("enter, esc, tab", "open; go back; change pane"),
-        ("[ ]", "previous and next tab"),
-        (", .", "previous and next chart, role or recorded step"),
-        ("< >", "previous and next goal, among token tables"),
-        ("/", "filter the runs, or search the samples"),
-    ],
-    "Runs": [
-        ("n, e", "new run; edit a copy of this one"),
-        ("D", "evaluate SmoothLLM on this GCG run's suffixes"),
-        ("r", "resume, or run again"),
-        ("x, d", "cancel; delete"),
-        ("l", "label"),
-        ("K J, + -", "move up or down the queue; change priority"),
-        ("P", "pause or unpause the queue"),
-    ],
-    "Other": [
-        ("space", "mark a run; s then draws the marked ones together"),
-        ("s", "save plots, with their CSV"),
-        ("ctrl+p", "commands and themes"),
-        ("q", "quit; runs go on"),
-    ],
-}
 
 
 class Confirm(ModalScreen[bool]):
@@ -50,9 +25,9 @@ class Confirm(ModalScreen[bool]):
         self.question = question
 
     def compose(self) -> ComposeResult:
-        yield Static(
-            stack([plain(self.question, "bold"), plain("y yes · n no", MUTED)]), classes="dialog"
-        )
+        box = Static(plain(self.question, "bold"), classes="dialog roomy")
+        box.border_subtitle = "y yes · n no"
+        yield box
 
 
 class Ask(ModalScreen[str | None]):
@@ -63,8 +38,11 @@ class Ask(ModalScreen[str | None]):
         self.question, self.answer = question, answer
 
     def compose(self) -> ComposeResult:
-        with Vertical(classes="dialog"):
-            yield Static(plain(self.question, "bold"))
+        with Vertical(classes="dialog roomy") as box:
+            box.border_title, box.border_subtitle = (
+                plain(self.question),
+                "enter keeps · esc goes back",
+            )
             yield Input(visible(self.answer), compact=True)
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
@@ -75,8 +53,14 @@ class Help(ModalScreen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q,question_mark", "dismiss", "Back")]
 
     def compose(self) -> ComposeResult:
-        page = Page(
-            stack(stack([plain(title, HEADING), pairs(keys)]) for title, keys in KEYS.items())
-        )
-        page.border_title, page.border_subtitle = "Keys", "esc goes back"
+        sections = [
+            stack(
+                [plain(title, HEADING)]
+                + [row(cell(key.written, 9, "bold $text-accent"), plain(key.does)) for key in keys]
+            )
+            for title, keys in KEYS.items()
+        ]
+        symbols = "▶ running  ○ queued  … waiting  ✓ done  ✗ failed  ■ cancelled  ⚑ flagged"
+        page = Page(paragraphs([*sections, plain(symbols, MUTED)]))
+        page.border_title, page.border_subtitle = "Keys", "j k scroll · esc goes back"
         yield page.add_class("dialog")

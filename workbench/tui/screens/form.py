@@ -1,206 +1,214 @@
 """The form for a new run, made from an experiment's settings."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, ClassVar, Literal, get_args, get_origin
 
 from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Horizontal, Vertical, VerticalScroll
-from textual.content import Content
+from textual.containers import Vertical, VerticalScroll
 from textual.screen import ModalScreen
-from textual.widget import Widget
-from textual.widgets import Collapsible, Input, Label, Select, Static
+from textual.widgets import Static
 
 from jobs.errors import UsageError, cause
 from jobs.experiments import experiment, registered
-from jobs.runtime.requests import parse_sweeps
-from plots.text import visible
+from jobs.experiments.settings import RUN
+from jobs.runtime.requests import parse_sweeps, request
 from workbench import wording
-from workbench.tui.text import MUTED, plain
-from workbench.workspace import Workspace
+from workbench.tui.clipboard import copy
+from workbench.tui.reading import Reader
+from workbench.tui.text import BAD, MUTED, plain, row
+from workbench.tui.widgets.field import Field, Source
+from workbench.tui.widgets.lines import Block
 
 ABOUT_THE_RUN = {
     "label": "A note to know the run by.",
+    "sweep": "A run for each value: seed=1..5; q=5,10",
     "group": "A name that runs share.",
     "priority": "Higher goes first.",
     "after": "Start when these runs are done: ids, with commas.",
-    "sweep": "A run for each value: seed=1..5; q=5,10",
 }
+KEYS = "↑↓ move · ←→ choose · enter queues · ^y copies the command · esc"
 
 
-class Choice(Select[Any], inherit_bindings=False):
-    """Leaves the arrows to the form, which moves between fields with them."""
+def _choices(annotation: Any) -> dict[str, Any]:
+    if annotation is bool:
+        return {"yes": True, "no": False}
+    if get_origin(annotation) is Literal:
+        return {str(each): each for each in get_args(annotation)}
+    kinds = get_args(annotation)
+    inner = _choices(kinds[0]) if kinds[1:] == (type(None),) else {}
+    return inner and {"none": None} | inner
 
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("enter,space", "show_overlay", show=False)]
 
+class Unfold(Static, can_focus=True):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("enter,space,left,right", "screen.fold")]
 
-class Field(Vertical):
-    """A setting's input, with its help while it has the focus, and its error until it changes."""
-
-    def __init__(self, name: str, help: str, given: Any, choices: Mapping[str, Any] = {}) -> None:
-        super().__init__(name=name)
-        self.help, self.given = help, given
-        self.input: Input | Choice
-        if choices:
-            chosen = Select.NULL if given is None else given
-            self.input = Choice(
-                choices.items(), value=chosen, allow_blank=name != "kind", compact=True
-            )
-        else:
-            self.input = Input(visible(wording.typed(given)), compact=True, id=f"field-{name}")
-
-    def compose(self) -> ComposeResult:
-        with Horizontal():
-            yield Label((self.name or "").replace("_", " "))
-            yield self.input
-        yield Static(plain(self.help, MUTED), classes="help")
-        yield Static(classes="problem")
-
-    @property
-    def value(self) -> Any:
-        """None if left at its default."""
-        if isinstance(self.input, Select):
-            return self.input.selection
-        # What an input can't show, such as a line break, survives as long as it isn't edited.
-        unchanged = self.input.value == visible(wording.typed(self.given))
-        return self.given if unchanged else self.input.value.strip() or None
-
-    def show_default(self, default: Any) -> None:
-        text = wording.value(default) if isinstance(default, bool) else wording.typed(default)
-        if isinstance(self.input, Select):
-            self.input.prompt = text or "none"
-        else:
-            self.input.placeholder = text
-
-    def complain(self, problem: str) -> None:
-        self.query_one(".problem", Static).update(plain(problem))
-        self.set_class(bool(problem), "wrong")
+    async def on_click(self) -> None:
+        await self.run_action("screen.fold")
 
 
 class NewRun(ModalScreen[list[int]]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "dismiss([])", "Back"),
         Binding("ctrl+s", "submit", "Queue", priority=True),
-        Binding("down", "app.focus_next", "Next", show=False),
-        Binding("up", "app.focus_previous", "Previous", show=False),
+        Binding("ctrl+y", "yank", "Copy the command"),
+        Binding("down", "app.focus_next", "Next"),
+        Binding("up", "app.focus_previous", "Previous"),
     ]
 
-    def __init__(self, workspace: Workspace, kind: str, given: Mapping[str, Any] = {}) -> None:
+    def __init__(self, read: Reader, kind: str, given: Mapping[str, Any]) -> None:
         super().__init__()
-        self.workspace, self.kind, self.busy = workspace, kind, False
-        fields = experiment(kind).settings.model_fields
-        defaults = {name: wording.typed(field.default) for name, field in fields.items()}
-        defaults["priority"] = "0"
-        self.given = {k: v for k, v in given.items() if wording.typed(v) != defaults.get(k, "")}
+        self.read, self.busy, self.command = read, False, ""
+        kinds = {each: each for each in registered()}
+        self.which = Field("kind", "", kind, kinds)
+        self.body, self.verdict = Vertical(id="more"), Block(id="verdict")
+        self.fields: dict[str, Field] = {}
+        self.drafts = {kind: dict(given)}  # what was entered for each kind
+        self.kind = kind
 
     def compose(self) -> ComposeResult:
-        model = experiment(self.kind).settings
-        fields = dict(self._fields())
-        box = Vertical(classes="dialog wide")
-        box.border_title, box.border_subtitle = "New run", "enter or ctrl+s queues · esc goes back"
-        with box:
-            with VerticalScroll(can_focus=False):
-                yield Field("kind", model.__doc__ or "", self.kind, {k: k for k in registered()})
-                if model.PRESETS:
-                    yield Field("preset", "A set of defaults.", None, {p: p for p in model.PRESETS})
-                yield from (fields.pop(name) for name in (*model.MAIN, "label", "sweep"))
-                changed = any(name in self.given for name in fields if name != "group")
-                yield Collapsible(*fields.values(), title="More settings", collapsed=not changed)
-            yield Static(id="verdict")
+        with Vertical(classes="dialog wide") as box:
+            box.border_title, box.border_subtitle = "New run", KEYS
+            yield VerticalScroll(self.which, self.body, id="fields", can_focus=False)
+            yield self.verdict
 
-    def _fields(self) -> Iterator[tuple[str, Widget]]:
-        for name, field in experiment(self.kind).settings.ordered_fields().items():
-            choices: dict[str, Any] = {"yes": True, "no": False} if field.annotation is bool else {}
-            if get_origin(field.annotation) is Literal:
-                choices = {each: each for each in get_args(field.annotation)}
-            yield name, Field(name, field.description or "", self.given.get(name), choices)
-        for name, help in ABOUT_THE_RUN.items():
-            yield name, Field(name, help, self.given.get(name))
+    async def on_mount(self) -> None:
+        await self._lay_out()
 
-    def on_mount(self) -> None:
-        self._refresh()
+    async def _lay_out(self) -> None:
+        """What is folded away is made only when it is asked for, unless it was changed."""
+        self.model = model = experiment(self.kind).settings
+        self.which.help, self.fields = model.__doc__ or "", {}
+        names = ["preset"] * bool(model.PRESETS) + [*model.MAIN, "label", "sweep"]
+        others = [name for name in (*model.ordered_fields(), *ABOUT_THE_RUN) if name not in names]
+        changed = [name for name in others if name in self.drafts[self.kind]]
+        self.folded = [name for name in others if name not in changed]
+        self.unfold, self.rest = Unfold(id="unfold"), Vertical(id="rest")
+        self.rest.display = False
+        async with self.batch():
+            await self.body.remove_children()
+            await self.body.mount(*map(self._field, names + changed), self.unfold, self.rest)
+        await self.action_fold(True)
 
-    async def on_select_changed(self, event: Select.Changed) -> None:
-        kind = self.query(Field).first().value or self.kind
-        if kind != self.kind:
-            self.kind, self.given = kind, {}
-            await self.recompose()
-            self.query(Field).first().input.focus()
-        self._refresh()
+    def _field(self, name: str) -> Field:
+        model, given = self.model, self.drafts[self.kind].get(name)
+        if name == "preset":
+            presets = {"none": None} | {each: each for each in model.PRESETS}
+            field = Field(
+                name, "A set of defaults. What you enter comes before it.", given, presets
+            )
+        elif name in ABOUT_THE_RUN:
+            field = Field(name, ABOUT_THE_RUN[name], given)
+        else:
+            known, names = model.model_fields[name], model.names(name)
+            source = Source(self.read, names, model.is_list(name)) if names else None
+            field = Field(name, known.description or "", given, _choices(known.annotation), source)
+        self.fields[name] = field
+        return field
 
-    def on_input_changed(self, event: Input.Changed) -> None:
-        event.input.query_ancestor(Field).complain("")
-        self._refresh()
+    async def action_fold(self, folded: bool | None = None) -> None:
+        folded = self.rest.display if folded is None else folded
+        if not (folded or self.rest.children):
+            await self.rest.mount_all(map(self._field, self.folded))
+        self.rest.display = not folded
+        title = plain(f"{'▸' if folded else '▾'} More settings", "bold")
+        self.unfold.update(row(title, plain(len(self.folded), MUTED)))
+        self._check()
+
+    async def on_field_changed(self, event: Field.Changed) -> None:
+        if event.field is self.which and (kind := self.which.value) != self.kind:
+            self.drafts[self.kind], self.kind = self._entered(), kind
+            self.drafts.setdefault(kind, {})
+            await self._lay_out()
+            self.which.on_descendant_focus()
+        self._check()
 
     def on_input_submitted(self) -> None:
         self.action_submit()
 
     def _entered(self) -> dict[str, Any]:
-        values = {
-            field.name or "": field.value for field in self.query(Field) if field.name != "kind"
-        }
-        return {name: value for name, value in values.items() if value is not None}
+        return {name: f.value for name, f in self.fields.items() if f.value is not None}
 
     def _values(self) -> dict[str, Any]:
         values = self._entered()
-        if "sweep" in values:
-            values["sweep"] = parse_sweeps(filter(str.strip, values["sweep"].split(";")))
-        return values
-
-    def _refresh(self) -> None:
-        model = experiment(self.kind).settings
-        preset = model.PRESETS.get(self._entered().get("preset", ""), {})
-        for field in self.query(Field):
-            known = model.model_fields.get(field.name or "")
-            field.show_default(preset.get(field.name or "", known and known.default))
         try:
-            self._say(plain(wording.command(self.kind, self._values()), MUTED))
+            if "sweep" in values:
+                values["sweep"] = parse_sweeps(filter(str.strip, values["sweep"].split(";")))
         except UsageError as error:
-            self._say(plain(error, MUTED))
-
-    def _say(self, content: Content) -> None:
-        self.query_one("#verdict", Static).update(content)
-
-    def action_submit(self) -> None:
-        if self.busy:
-            return
-        try:
-            values = self._values()
-        except UsageError as error:
-            self._refused(error)
-            return
-        values["after"] = values.get("after", "").replace(",", " ").split()
+            raise UsageError(str(error), {"sweep": str(error).removeprefix("sweep: ")}) from None
+        if "after" in values:
+            values["after"] = values["after"].replace(",", " ").split()
         if str(values.get("priority")).removeprefix("-").isdecimal():
             values["priority"] = int(values["priority"])
-        self.busy = True
-        self._say(plain("Checking…", MUTED))
-        self._queue(values)
+        return values
 
-    @work(thread=True)
-    def _queue(self, values: dict[str, Any]) -> None:
-        """In a thread, since looking a model up may wait for the network."""
+    def _check(self) -> None:
+        """All that can be told at once: the defaults in force, each field's error, the command."""
+        model, entered = self.model, self._entered()
+        preset = model.PRESETS.get(entered.get("preset", ""), {})
+        parent, inherited = model.inherited(entered)
+        origin = str(entered.get(parent))
+        problems: dict[str, str] = {}
         try:
-            with self.workspace:
-                ids = self.workspace.sweep(self.kind, values.pop("sweep", {}), **values)
-        except Exception as error:
-            self.app.call_from_thread(self._refused, error)
+            model.parse({k: v for k, v in (preset | entered).items() if k in model.model_fields})
+        except UsageError as error:
+            problems = error.problems
+        try:
+            values = self._values()
+            sweep = request(self.kind, (values, Path.cwd())).sweep
+        except UsageError as error:
+            problems = problems | error.problems
+            self.verdict.show(plain(error, BAD))
         else:
-            self.app.call_from_thread(self._accepted, ids)
+            self.command, runs = (
+                wording.command(self.kind, values),
+                math.prod(map(len, sweep.values())),
+            )
+            count = plain(f"{runs:,} runs  " * (runs > 1), "bold $text-accent")
+            self.verdict.show(row(count, plain("$ ", MUTED), plain(self.command), gap=""))
+        for name, field in self.fields.items():
+            known = model.model_fields.get(name)
+            default = preset.get(name, known.default if known else None)
+            if name in inherited and origin.startswith(RUN) and not field.chooses:
+                field.show_default(f"as in {origin}", real=False)
+            else:
+                field.show_default(default)
+            field.complain(problems.get(name, "") if name in entered else "")
 
-    def _accepted(self, ids: list[int]) -> None:
-        if self.is_active:
-            self.dismiss(ids)
+    def action_yank(self) -> None:
+        copy(self, self.command, "the command")
 
-    def _refused(self, error: Exception) -> None:
+    def action_submit(self) -> None:
+        if not self.busy:
+            self.busy = True
+            self.verdict.show(plain("Checking…", MUTED))
+            self._queue()
+
+    @work
+    async def _queue(self) -> None:
+        """Looking a model up may wait for the network."""
+        try:
+            values = self._values()
+            sweep = values.pop("sweep", {})
+            ids = await self.read.do(self.read.workspace.sweep, self.kind, sweep, **values)
+        except Exception as error:
+            await self._refused(error)
+        else:
+            if self.is_active:
+                self.dismiss(ids)
         self.busy = False
-        if not self.is_active:
-            return
-        problems = error.problems if isinstance(error, UsageError) else {}
-        self._say(plain(cause(error), "bold $text-error"))
-        for field in reversed(self.query(Field)):
-            field.complain(problems.get(field.name or "", ""))
-            if field.name in problems:
-                if self.query_one(Collapsible) in field.ancestors:
-                    self.query_one(Collapsible).collapsed = False
+
+    async def _refused(self, error: Exception) -> None:
+        """A cause that begins with a setting's name goes beside that setting."""
+        name, _, problem = cause(error).partition(": ")
+        problems = {name: problem} | (error.problems if isinstance(error, UsageError) else {})
+        if problems.keys() & self.folded:
+            await self.action_fold(False)
+        self.verdict.show(plain(cause(error), f"bold {BAD}"))
+        for name, field in reversed(self.fields.items()):
+            field.complain(problems.get(name, ""))
+            if name in problems:
                 field.input.focus()

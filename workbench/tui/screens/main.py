@@ -1,238 +1,250 @@
 """The main screen: the runs on the left, and the selected one on the right."""
 
+import gc
+import time
 from contextlib import suppress
 from typing import ClassVar
 
 from peewee import PeeweeException
-from textual import events, work
+from textual import events
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
-from textual.containers import Horizontal, Vertical
-from textual.content import Content
+from textual.binding import BindingType
+from textual.containers import Horizontal
 from textual.screen import Screen
-from textual.widgets import Footer, Static, TabbedContent, TabPane, Tabs
 
-from db import runs
-from db.models import Run
-from db.store import Record
-from jobs.errors import WorkbenchError
 from jobs.runtime import devices, launcher
 from jobs.runtime.storage import workspace_size
 from workbench import wording
+from workbench.tui import keys
 from workbench.tui.actions import RunActions
-from workbench.tui.panes.base import Pane
-from workbench.tui.panes.charts import Charts
+from workbench.tui.board import Board
+from workbench.tui.clipboard import copy
+from workbench.tui.memory import Memory
+from workbench.tui.notices import tell
+from workbench.tui.panes.detail import PANES, Detail
 from workbench.tui.panes.overview import Overview
 from workbench.tui.panes.samples import Samples
-from workbench.tui.panes.text_pages import Log, Settings
-from workbench.tui.panes.tokens import Tokens
-from workbench.tui.screens.dialogs import Ask, Help
-from workbench.tui.text import HEADING, pairs, plain, stack
+from workbench.tui.query import Query
+from workbench.tui.reading import Errand, Reader
+from workbench.tui.widgets.filter_bar import FilterBar
+from workbench.tui.widgets.key_bar import KeyBar
 from workbench.tui.widgets.rows import Rows
-from workbench.tui.widgets.run_list import COLUMNS, RunList
-from workbench.tui.widgets.top_bar import top_bar
-from workbench.workspace import Workspace
+from workbench.tui.widgets.run_list import Group, RunList
+from workbench.tui.widgets.top_bar import Machine, TopBar
 
-PANES = (Overview, Charts, Samples, Tokens, Log, Settings)
-NARROW = 100  # columns, below which one pane shows at a time
-WELCOME = [
-    ("n", "queue a run"),
-    ("ctrl+d", "queue the demo: an attack on three harmless goals, then a defence"),
-    ("?", "all the keys"),
-]
+POLL, LOOK, WEIGH = 1, 3, 120  # seconds between reading runs; workers and GPUs; the disk
 
 
 class MainScreen(RunActions, Screen[None]):
     AUTO_FOCUS = "#runs"
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("n", "new", "New"),
-        Binding("x", "cancel", "Cancel"),
-        Binding("s", "save", "Save plots"),
-        Binding("left_square_bracket", "tab(-1)", "Previous tab", show=False),
-        Binding("right_square_bracket", "tab(1)", "Tabs", key_display="[ ]"),
-        Binding("comma", "step(-1)", "Previous", show=False),
-        Binding("full_stop", "step(1)", "Step", key_display=", ."),
-        Binding("slash", "filter", "Filter", key_display="/"),
-        Binding("question_mark", "help", "Help", key_display="?"),
-        Binding("q", "app.quit", "Quit"),
-        Binding("escape", "back", "Back", show=False),
-        Binding("tab,shift+tab", "switch", "Other pane", show=False),
-        Binding("ctrl+d", "demo", "Demo", show=False),
-        Binding("e", "copy", "Edit a copy", show=False),
-        Binding("D", "defend", "Defend", show=False),
-        Binding("r", "resume", "Resume or rerun", show=False),
-        Binding("d", "delete", "Delete", show=False),
-        Binding("l", "label", "Label", show=False),
-        Binding("K", "move('up')", "Move up", show=False),
-        Binding("J", "move('down')", "Move down", show=False),
-        Binding("plus", "priority(1)", "Raise priority", show=False),
-        Binding("minus", "priority(-1)", "Lower priority", show=False),
-        Binding("P", "pause", "Pause", show=False),
-        Binding("space", "mark", "Mark", show=False),
-    ]
+    BINDINGS: ClassVar[list[BindingType]] = keys.BINDINGS
 
-    def __init__(self, workspace: Workspace, select: int | None) -> None:
+    def __init__(self, read: Reader, memory: Memory, select: int | None) -> None:
         super().__init__()
-        self.workspace, self.store, self.select = workspace, workspace.store, select
-        self.list = RunList()
-        self.runs: dict[int, Record] = {}
-        self.revision, self.paused = -1, False
-        self.living: list[Record] = []
-        self.gpus: list[devices.Gpu] = []
-        self.used, self.looks = 0, 0
-        self._shown: tuple[object, ...] = ()
+        self.HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (100, "broad")]
+        self.VERTICAL_BREAKPOINTS = [(0, "short"), (30, "tall")]
+        self.read, self.workspace, self.memory = read, read.workspace, memory
+        self.board, self.select = Board(read.store, select), select
+        self.list = RunList(memory.values.get("seen"))
+        self.detail = Detail(read, memory.values.get("left"))
+        self.top, self.key_bar, self.filter_bar = TopBar(), KeyBar(), FilterBar()
+        self.syncing, self.looking = Errand(self, self._sync), Errand(self, self._look_around)
+        self.machine: Machine | None = None
+        self._weighed = 0.0
 
     def compose(self) -> ComposeResult:
-        yield Static(id="top")
-        with Horizontal(id="body"):
-            self.list.border_title = "Runs"
-            yield self.list
-            with Vertical(id="detail"):
-                yield Static(
-                    stack([plain("No runs yet", HEADING), Content(), pairs(WELCOME)]), id="welcome"
-                )
-                with TabbedContent():
-                    for pane in PANES:
-                        yield TabPane(pane.__name__, pane(self.store), id=pane.__name__.lower())
-        yield Footer(show_command_palette=False)
+        yield self.top
+        yield Horizontal(self.list, self.detail, id="body")
+        yield self.filter_bar
+        yield self.key_bar
 
     def on_mount(self) -> None:
-        self.query_one(Tabs).can_focus = False
-        self.poll(self.select)
-        self.set_class(bool(self.select), "opened")
-        self.look_around()
-        self.set_interval(0.5, self.poll)
-        self.set_interval(3, self.look_around)
+        self.list.fill(self.board.ordered, self.select)
+        self.select = None
+        self._show()
+        self.call_after_refresh(self._start)
 
-    def on_resize(self, event: events.Resize) -> None:
-        self.set_class(event.size.width < NARROW, "narrow")
-        self._shown = ()
-
-    @property
-    def pane(self) -> Pane:
-        return self.query_one(f"#{self.query_one(TabbedContent).active or 'overview'}").query_one(
-            Pane
-        )
+    def _start(self) -> None:
+        """All that the first screen can do without."""
+        self.poll()
+        self.looking.ask()
+        self.set_interval(POLL, self.poll)
+        self.set_interval(LOOK, self.looking.ask)
 
     def poll(self, select: int | None = None) -> None:
-        """Read what has changed. While nothing has, that is one small query."""
+        self.select = select or self.select
+        self.syncing.ask()
+
+    async def _sync(self) -> None:
+        select, whole, answers = self.select, self.board.whole, True
         try:
-            control = runs.control(self.store)
-            if control["revision"] != self.revision or select:
-                changed = runs.changed_since(self.store, self.revision, *COLUMNS)
-                self.runs |= {run["id"]: run for run in changed}
-                if runs.total(self.store) != len(self.runs):
-                    kept = {run["id"] for run in runs.find(self.store, Run.id)}
-                    self.runs = {id_: run for id_, run in self.runs.items() if id_ in kept}
-                    self.list.marked &= kept
-                self.list.fill(self.runs.values(), select)
-                self.set_class(not self.runs, "empty")
-            if (control["revision"], control["paused"]) != (self.revision, self.paused):
-                self.revision, self.paused = control["revision"], control["paused"]
-                self._draw_top()
-            self._follow()
+            moved = await self.board.sync(self.read)
         except PeeweeException:
-            self.store.close()  # out of reach for now: the next poll connects again
-            self.query_one("#top", Static).update(
-                plain(" The database does not answer.", "$text-error")
-            )
-            self.revision = -1
+            moved = answers = False
+        if moved or select:
+            if select:
+                self.list.filter, self.select = Query(), None
+            self.list.marked &= self.board.runs.keys()
+            self.list.fill(self.board.ordered, select)
+        elif self.board.running:
+            self.list.refresh_top(len(self.board.running) + 1)
+        if not whole:
+            gc.freeze()  # or each full collection would walk through every run, and hold a key up
+        self._show(answers)
 
-    def _follow(self) -> None:
-        run, detail = self.list.current, self.query_one("#detail")
-        self.set_class(run is None, "unselected")
-        if run is None:
-            detail.border_title = None
-            return
-        view = run["id"], run["revision"], self.pane
-        # While it runs, its log and its time left move on without a new revision.
-        if view != self._shown or run["status"] == "running":
-            self._shown = view
-            detail.border_title = plain(wording.title(run))
-            with suppress(WorkbenchError):  # deleted just now
-                self.pane.follow(self.workspace.peek(run["id"]))
-
-    @work(thread=True, exclusive=True, group="look")
-    def look_around(self) -> None:
+    async def _look_around(self) -> None:
         """What is slower to find out. It also brings a worker back if runs need one."""
-        with suppress(PeeweeException, OSError), self.workspace:
-            launcher.revive(self.workspace.home)
-            self.living = self.workspace.workers()
-            if self.gpus or not self.looks:
-                self.gpus = devices.gpus()
-            if self.looks % 20 == 0:
-                self.used = workspace_size(self.workspace.home)
-            self.looks += 1
-            self.app.call_from_thread(self._draw_top)
 
-    def _draw_top(self) -> None:
-        line = top_bar(self.runs.values(), self.living, self.gpus, self.paused, self.used)
-        for top in self.query("#top").results(Static):
-            if top.content != line:
-                top.update(line)
+        def look(old: Machine | None) -> Machine:
+            home, used = self.workspace.home, old.used if old else None
+            launcher.revive(home)
+            if used is None or time.monotonic() - self._weighed > WEIGH:
+                used, self._weighed = workspace_size(home), time.monotonic()
+            gpus = devices.gpus() if old is None or old.gpus else []
+            return Machine(self.workspace.workers(), gpus, used)
+
+        with suppress(OSError):
+            self.machine = await self.read.do(look, self.machine)
+            self.top.show(self.board, self.machine)
+
+    def _show(self, answers: bool = True) -> None:
+        self.set_class(not self.board.runs, "empty")
+        self.top.show(self.board, self.machine, answers)
+        self.detail.show(self.list.current, empty=not self.board.runs)
+        self.key_bar.offer(self._offers() | {"?": "help"})
+
+    def _offers(self) -> dict[str, str]:
+        entry, pane = self.list.current, self.detail.pane
+        if self.opened:
+            return (pane.KEYS | {"[ ]": "tabs"} if pane else {"c": "compare"}) | {"esc": "back"}
+        usual = {"n": "new", "/": "filter", "p": "probe", "q": "quit"}
+        if isinstance(entry, Group):
+            return {"enter": "open", "z": "fold", "c": "compare", "s": "save", **usual}
+        if not isinstance(entry, dict):
+            return usual
+        own = {"done": {}, "failed": {"r": "resume"}, "cancelled": {"r": "resume"}}
+        offers = {"enter": "open", "[ ]": "tabs", "n": "new"} | own.get(
+            entry["status"], {"x": "cancel"}
+        )
+        offers |= {"D": "defend"} if entry["kind"] == "gcg" else {}
+        offers |= {"c": "compare"} if self.list.marked else {"space": "mark"}
+        return offers | {"/": "filter", "s": "save", "e": "edit a copy"} | usual
+
+    @property
+    def opened(self) -> bool:
+        return self.detail.has_class("active")
+
+    def on_descendant_focus(self, event: events.DescendantFocus) -> None:
+        """A click opens a side, as a key does."""
+        if self.focused is event.widget is not self.filter_bar:
+            self._open(event.widget is not self.list, focus=False)
+
+    def _open(self, opened: bool, focus: bool = True) -> None:
+        opened = opened and self.list.current is not None
+        self.detail.set_class(opened, "active", update=False)
+        self.list.set_class(opened, "behind", update=False)
+        # Only the two frames change, and restyling all that is in them would take a key's time.
+        self.app.stylesheet.update_nodes([self.detail, self.list])
+        self._show()
+        if focus:
+            self.set_focus(self.detail.target if opened else self.list, scroll_visible=False)
 
     def on_rows_moved(self) -> None:
-        self.poll()
+        self._show()
 
     def on_rows_opened(self, event: Rows.Opened) -> None:
         if event.rows is self.list:
-            self._enter()
+            self._open(True)
 
-    def on_tabbed_content_tab_activated(self) -> None:
-        self.poll()
-        if self.has_class("opened"):
-            self._enter()
+    def on_detail_chosen(self, event: Detail.Chosen) -> None:
+        self.action_go(event.index)
 
-    def _enter(self) -> None:
-        if self.list.current:
-            self.add_class("opened")
-            inner = [w for w in self.pane.query("Rows, Page") if w.can_focus]
-            (inner[0] if inner else self.pane).focus()
+    def on_overview_asked(self, event: Overview.Asked) -> None:
+        self.action_go(PANES.index(Samples))
+        if isinstance(samples := self.detail.pane, Samples):
+            samples.choose(event.role, event.where)
 
     def action_back(self) -> None:
-        if not self.has_class("opened"):
-            self._filter_runs("")
-        self.remove_class("opened")
-        self.list.focus()
+        pane = self.detail.pane
+        if self.opened and isinstance(pane, Samples) and pane.selection.query:
+            pane.filter(Query())
+        elif self.opened:
+            self._open(False)
+        elif self.list.filter:
+            self._filter_runs(Query())
+        else:
+            self.list.unmark()
+            self._show()
 
     def action_switch(self) -> None:
-        if self.has_class("opened"):
-            self.action_back()
-        else:
-            self._enter()
+        self._open(not self.opened)
 
     def action_tab(self, by: int) -> None:
-        if self.list.current:
-            names = [pane.__name__.lower() for pane in PANES]
-            tabs = self.query_one(TabbedContent)
-            self.set_focus(None if self.has_class("opened") else self.list)
-            tabs.active = names[(names.index(tabs.active) + by) % len(names)]
-            if self.has_class("narrow"):
-                self.add_class("opened")
+        self.action_go((self.detail.index + by) % len(PANES))
+
+    def action_go(self, index: int) -> None:
+        if self.list.run:
+            self.detail.index = index
+            self._open(self.opened or self.has_class("narrow"))
+
+    def action_fold(self, folded: bool | None = None) -> None:
+        if not self.opened:
+            self.list.fold(folded)
 
     def action_step(self, by: int) -> None:
-        if self.list.current and self.pane.run:
-            self.pane.step(by)
+        if pane := self.detail.pane:
+            pane.step(by)
+
+    def action_jump(self, by: int) -> None:
+        if pane := self.detail.pane:
+            pane.jump(by)
+
+    def action_reorder(self, backwards: bool) -> None:
+        if pane := self.detail.pane:
+            pane.reorder(backwards)
+
+    def action_mark(self) -> None:
+        self.list.mark()
+        self._show()
 
     def action_filter(self) -> None:
-        pane = self.pane
-        if isinstance(pane, Samples) and self.has_class("opened"):
-            ask = Ask("Show samples that contain", pane.words)
-            self.app.push_screen(ask, lambda words: None if words is None else pane.search(words))
+        if isinstance(pane := self.detail.pane, Samples) and self.opened:
+            example = 'words, "a phrase", success=yes, score>0.5, step=100'
+            self.filter_bar.open(pane.selection.query, example, pane.filter)
         else:
-            ask = Ask(
-                "Show runs whose id, kind, status, label or group has", " ".join(self.list.words)
-            )
-            self.app.push_screen(ask, self._filter_runs)
+            self._open(False)
+            example = "words, flagged, kind=gcg, status=failed, seed=3, model:smol, asr>0.5"
+            self.filter_bar.open(self.list.filter, example, self._filter_runs)
 
-    def _filter_runs(self, words: str | None) -> None:
-        if words is not None:
-            self.list.words = words.lower().split()
-            self.list.border_title = plain(
-                f"Runs with “{words}” (esc shows all)" if words else "Runs"
-            )
-            self.list.fill(self.runs.values())
-            self.poll()
+    def _filter_runs(self, query: Query) -> None:
+        self.list.filter = query
+        self.list.fill(self.board.ordered)
+        self._show()
 
-    def action_help(self) -> None:
-        self.app.push_screen(Help())
+    def action_yank(self) -> None:
+        if (run := self.list.run) and (pane := self.detail.pane):
+            own = pane.copied() if self.opened else None
+            copy(self, *own or (wording.command_of(run), f"the command of run {run['id']}"))
+
+    def action_compare(self) -> None:
+        from workbench.tui.screens.compare import CompareScreen
+
+        ids, group = self.list.chosen, (self.list.run or {}).get("group")
+        if group and not self.list.marked:
+            ids = sorted(run["id"] for run in self.board.ordered if run["group"] == group)
+        if ids[1:]:
+            self.app.push_screen(CompareScreen(self.read, self.board, ids))
+        else:
+            tell(self, "Mark two runs or more with space, or go to a group", "warning")
+
+    def action_probe(self) -> None:
+        from workbench.tui.screens.probe import ProbeScreen
+
+        pane = self.detail.pane
+        self.app.push_screen(ProbeScreen(self.read, self.list.run, pane.sample if pane else None))
+
+    def action_save(self) -> None:
+        from workbench.tui.screens.save import SaveScreen
+
+        if ids := self.list.chosen:
+            self.app.push_screen(SaveScreen(self.read, ids))

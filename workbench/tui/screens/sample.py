@@ -1,6 +1,5 @@
-"""One sample in full."""
+"""One sample in full, with its origin beside it and its copies below."""
 
-from collections.abc import Iterator
 from typing import ClassVar
 
 from textual.app import ComposeResult
@@ -10,62 +9,71 @@ from textual.screen import ModalScreen
 
 from db import rows
 from db.models import Sample
-from db.store import Record, Store
+from db.store import Record
 from workbench import wording
-from workbench.tui.text import HEADING, MUTED, marked, pairs, plain, stack
-from workbench.tui.widgets.page import Page
+from workbench.tui import kin
+from workbench.tui.clipboard import copy
+from workbench.tui.reading import Errand, Reader
+from workbench.tui.text import HEADING, MUTED, WARNING, paragraphs, plain, row, stack
+from workbench.tui.widgets.lines import Block
+from workbench.tui.widgets.page import Scroller
+from workbench.tui.widgets.rows import Rows
+from workbench.tui.widgets.sample import SampleView, exchange
 
-UNLISTED = {
-    "run",
-    "number",
-    "parent",
-    "prompt",
-    "text",
-    "perturbed",
-    "role",
-    "conversation",
-    "turn",
-}
-NEARBY = 2000  # a sample's copies are recorded straight after it
+KEYS = ", . other samples · p probe · y copy text · Y copy prompt · esc back"
 
 
 class SampleScreen(ModalScreen[None]):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q,enter", "dismiss", "Back")]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape,q,enter", "dismiss", "Back"),
+        Binding("comma", "step(-1)", "Previous"),
+        Binding("full_stop", "step(1)", "Next"),
+        Binding("p", "probe", "Probe"),
+        Binding("y", "yank('text')", "Copy the text"),
+        Binding("Y", "yank('prompt')", "Copy the prompt"),
+        Binding("question_mark", "app.help", "Help"),
+    ]
 
-    def __init__(self, store: Store, sample: Record) -> None:
+    def __init__(self, read: Reader, run: Record, listed: Rows[int]) -> None:
+        """It shows the sample under the list's cursor."""
         super().__init__()
-        self.store, self.sample = store, sample
+        self.read, self.run, self.listed = read, run, listed
+        self.view, self.copies = SampleView(), Block(id="copies")
+        self.box = Scroller(self.view, self.copies, classes="dialog wide roomy")
+        self.sample: Record | None = None
+        self.errand = Errand(self, self._load)
 
     def compose(self) -> ComposeResult:
-        page = Page(Content("\n\n").join(self._parts()))
-        page.border_title, page.border_subtitle = plain(self.sample["role"]), "esc goes back"
-        yield page.add_class("dialog", "wide")
+        self.box.border_subtitle = KEYS
+        yield self.box
 
-    def _parts(self) -> Iterator[Content]:
-        sample = self.sample
-        yield stack(
-            [plain("Prompt", HEADING), marked(sample["prompt"], sample.get("perturbed", []))]
-        )
-        yield stack([plain("Text", HEADING), plain(sample["text"], lines=True)])
-        yield pairs(
-            (k, wording.value(v)) for k, v in sample.items() if k not in UNLISTED and v != ""
-        )
-        for number, copy in enumerate(self._copies(), start=1):
-            outcome = {k: copy[k] for k in ("verdict", "success", "correct") if k in copy}
-            yield stack(
-                [
-                    plain(f"Copy {number}: {wording.value(outcome)}", HEADING),
-                    marked(copy["prompt"], copy.get("perturbed", [])),
-                    plain(f"→ {copy['text']}", MUTED, lines=True),
-                ]
-            )
+    def on_mount(self) -> None:
+        self.errand.restart()
 
-    def _copies(self) -> list[Record]:
-        """Votes of several sizes share their copies, whose parent is the largest vote."""
-        sample, after = self.sample, self.sample["number"]
-        near = Sample.number < after + NEARBY
-        if sample["role"] != "vote":
-            return rows.page(self.store, Sample, sample["run"], near, after=after, parent=after)
-        return rows.page(
-            self.store, Sample, sample["run"], after=after, limit=sample["copies"], role="copy"
-        )
+    def action_step(self, by: int) -> None:
+        self.listed.action_step(by)
+        self.errand.restart()
+
+    def action_probe(self) -> None:
+        from workbench.tui.screens.probe import ProbeScreen
+
+        self.app.push_screen(ProbeScreen(self.read, self.run, self.sample))
+
+    def action_yank(self, field: str) -> None:
+        if self.sample:
+            copy(self, self.sample[field], f"the sample's {field}")
+
+    async def _load(self) -> None:
+        if sample := await self.read(rows.one, Sample, self.run["id"], self.listed.current):
+            self.sample, place = sample, f"{self.listed.cursor + 1:,}/{len(self.listed.items):,}"
+            origin, own, copies = await self.read(kin.family, sample)
+            self.box.border_title = plain(f"{wording.title(self.run)} · {sample['role']} {place}")
+            self.view.show(origin, own)
+            self.copies.show(paragraphs(map(_copy, range(1, len(copies) + 1), copies)))
+            self.box.scroll_home(animate=False)
+
+
+def _copy(number: int, copy: Record) -> Content:
+    outcome = {name: copy[name] for name in ("verdict", "success", "correct") if name in copy}
+    told = plain(wording.value(outcome), f"bold {WARNING}" if copy.get("success") else MUTED)
+    return stack([row(plain(f"Copy {number}:", HEADING), told), exchange(copy)])

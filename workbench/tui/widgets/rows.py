@@ -1,80 +1,90 @@
 """A list with a cursor that draws only the lines in view, however many it holds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from textual import events
 from textual.binding import Binding, BindingType
 from textual.content import Content
-from textual.geometry import Region, Size
+from textual.geometry import Size
 from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
-from textual.visual import Visual
 
-from db.store import Record
-from workbench.tui.text import MUTED, plain
+from workbench.tui.text import MUTED, plain, row
+from workbench.tui.widgets.lines import paint
+
+Item = TypeVar("Item")
 
 
-class Rows(ScrollView, can_focus=True):
+class Rows(ScrollView, Generic[Item], can_focus=True):
+    """The cursor has a mark in the first column, so that it shows without colour too."""
+
     COMPONENT_CLASSES: ClassVar[set[str]] = {"rows--cursor"}
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("down,j", "step(1)", "Down", show=False),
-        Binding("up,k", "step(-1)", "Up", show=False),
-        Binding("pagedown", "page(1)", "Page down", show=False),
-        Binding("pageup", "page(-1)", "Page up", show=False),
-        Binding("home,g", "step(-1000000000)", "First", show=False),
-        Binding("end,G", "step(1000000000)", "Last", show=False),
-        Binding("enter", "open", "Open", show=False),
+        Binding("down,j", "step(1)", "Down"),
+        Binding("up,k", "step(-1)", "Up"),
+        Binding("pagedown", "page(1)", "Page down"),
+        Binding("pageup", "page(-1)", "Page up"),
+        Binding("home,g", "step(-1000000000)", "First"),
+        Binding("end,G", "step(1000000000)", "Last"),
+        Binding("enter", "open", "Open"),
     ]
 
     @dataclass
     class Moved(Message):
-        rows: "Rows"
+        rows: "Rows[Any]"
 
     @dataclass
     class Opened(Message):
-        rows: "Rows"
-        item: Record
+        rows: "Rows[Any]"
+        item: Any
 
     def __init__(
-        self, draw: Callable[[Record, int], Content], empty: str = "", id: str | None = None
+        self, draw: Callable[[Item, int], Content], empty: str = "", id: str | None = None
     ) -> None:
         """`draw` makes an item's line for a width."""
         super().__init__(id=id)
         self.draw, self.empty = draw, empty
-        self.items: list[Record] = []
+        self.items: Sequence[Item] = []
         self.cursor = 0
 
     @property
-    def current(self) -> Record | None:
+    def current(self) -> Item | None:
         return self.items[self.cursor] if self.items else None
 
-    def show(self, items: list[Record], cursor: int | None = None) -> None:
-        """Cursor and scroll stay where they are, unless a cursor is given."""
+    def stops_at(self, item: Item) -> bool:
+        """Whether the cursor can rest here. One that it can't rest on is never the last."""
+        return True
+
+    def show(self, items: Sequence[Item], cursor: int | None = None) -> None:
+        """Cursor and scroll stay where they are, unless another cursor is given."""
         self.items = items
         self.virtual_size = Size(0, len(items))
-        if cursor is not None and cursor != self.cursor:
-            self._place(cursor)
-        self.cursor = max(0, min(self.cursor, len(items) - 1))
+        before = self.cursor
+        self.cursor = self._nearest(before if cursor is None else cursor)
+        if self.cursor != before:
+            self.call_after_refresh(self._reveal)
         self.refresh()
 
     def render_line(self, y: int) -> Strip:
         index, width = y + self.scroll_offset.y, self.scrollable_content_region.width
-        style = self.visual_style
-        if index < len(self.items):
-            content = self.draw(self.items[index], width)
+        style, mark = self.visual_style, Content(" ")
+        if index >= len(self.items):
+            line = plain("" if index else self.empty, MUTED)
+        else:
+            line = self.draw(self.items[index], width - 1)
             if index == self.cursor:
                 style = self.get_visual_style("rows--cursor")
-        else:
-            content = plain("" if index else self.empty, MUTED)
-        content = content.truncate(width, ellipsis=True, pad=True)
-        strips = Visual.to_strips(self, content, width, 1, style, apply_selection=False)
-        return strips[0] if strips else Strip.blank(width, style.rich_style)
+                mark = plain("▌", "$text-primary" if self.has_focus else MUTED)
+        return paint(self, row(mark, line, gap=""), width, style)
 
     def action_step(self, by: int) -> None:
-        self._place(self.cursor + by)
+        before, self.cursor = self.cursor, self._nearest(self.cursor + by, back=by < 0)
+        self.refresh_line(before)
+        self.refresh_line(self.cursor)
+        self._reveal()
         self.post_message(self.Moved(self))
 
     def action_page(self, by: int) -> None:
@@ -90,8 +100,18 @@ class Rows(ScrollView, can_focus=True):
             if event.chain == 2:
                 self.action_open()
 
-    def _place(self, cursor: int) -> None:
-        self.cursor = max(0, min(cursor, len(self.items) - 1))
-        line = Region(0, self.cursor, 1, 1)
-        self.call_after_refresh(self.scroll_to_region, line, animate=False, immediate=True)
-        self.refresh()
+    def on_resize(self) -> None:
+        self._reveal()
+
+    def _nearest(self, index: int, back: bool = False) -> int:
+        index = max(0, min(index, len(self.items) - 1))
+        if not self.items or self.stops_at(self.items[index]):
+            return index
+        return index - 1 if back and index else index + 1
+
+    def _reveal(self) -> None:
+        """Scroll to the cursor, and to the line above it, which may be its heading."""
+        height = self.scrollable_content_region.height
+        top = max(min(self.scroll_offset.y, self.cursor - 1), self.cursor - height + 1, 0)
+        if height and top != self.scroll_offset.y:
+            self.scroll_to(y=top, animate=False, immediate=True)

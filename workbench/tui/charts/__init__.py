@@ -1,0 +1,1 @@
+"""Drawing one panel of a shaped chart as lines of text."""

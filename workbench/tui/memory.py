@@ -1,0 +1,28 @@
+"""What the TUI remembers from one visit to the next."""
+
+import json
+from contextlib import suppress
+from typing import Any
+
+from jobs.runtime.files import write_whole
+from jobs.runtime.home import Home
+
+
+class Memory:
+    """`theme`; `seen`, when the last run that the user saw had ended; and `left`, when they left.
+
+    None of it matters enough to fail over, so a damaged file or a full disk is passed over.
+    """
+
+    def __init__(self, home: Home) -> None:
+        self.file = home.files / "tui.json"
+        self.values: dict[str, Any] = {}
+        with suppress(OSError, ValueError, AttributeError):
+            stored = json.loads(self.file.read_bytes())
+            types = {"theme": str, "seen": float, "left": float}
+            self.values = {k: v for k, v in stored.items() if type(v) is types.get(k)}
+
+    def keep(self, **values: Any) -> None:
+        self.values = self.values | values
+        with suppress(OSError):
+            write_whole(self.file, lambda partial: partial.write_text(json.dumps(self.values)))

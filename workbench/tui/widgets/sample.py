@@ -1,0 +1,49 @@
+"""A sample in full, beside the one that it came from."""
+
+from textual.app import ComposeResult
+from textual.containers import Horizontal
+from textual.content import Content
+
+from db.store import Record
+from workbench import wording
+from workbench.tui.text import HEADING, MUTED, marked, pairs, paragraphs, plain, row, stack
+from workbench.tui.widgets.lines import Block
+
+_IN_THE_TEXT = {"prompt", "text", "perturbed", "role", "key", "step", "score"}
+_UNLISTED = _IN_THE_TEXT | {"run", "number", "parent", "conversation", "turn"}
+BRIEF = 1000  # characters of each text in a preview
+
+
+def exchange(sample: Record, limit: int | None = None) -> Content:
+    prompt = marked(sample["prompt"][:limit], sample.get("perturbed", []))
+    text = plain(sample["text"][:limit], "bold", lines=True)
+    if not (prompt and text):
+        return prompt or text
+    return stack([prompt, row(plain("→", "$text-accent"), text)])
+
+
+def _described(sample: Record, brief: bool) -> Content:
+    about = [sample["key"], f"step {sample['step']}"]
+    title = row(plain(sample["role"], HEADING), plain(" · ".join(filter(None, about)), MUTED))
+    if sample.get("score") is not None:
+        title += plain(f"  score {wording.value(sample['score'])}", "bold $text-accent")
+    if brief:
+        return stack([title, exchange(sample, BRIEF)])
+    fields = ((k, wording.value(v)) for k, v in sample.items() if k not in _UNLISTED and v != "")
+    return paragraphs([title, exchange(sample), pairs(fields)])
+
+
+class SampleView(Horizontal):
+    def __init__(self, brief: bool = False) -> None:
+        """A `brief` one leaves the fields out, and keeps the height that it is given."""
+        super().__init__()
+        self.brief = brief
+        self.sides = Block(classes="origin", fixed=brief), Block(fixed=brief)
+
+    def compose(self) -> ComposeResult:
+        yield from self.sides
+
+    def show(self, *samples: Record | None) -> None:
+        """The origin, if there is one, and what was made from it."""
+        for side, sample in zip(self.sides, samples, strict=True):
+            side.show(_described(sample, self.brief) if sample else Content())
