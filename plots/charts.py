@@ -44,3 +44,8 @@ class Views:
     headlines: Mapping[str, Headline] = field(default_factory=dict)
     dims: Mapping[str, str] = field(default_factory=dict)  # how to write a value: "q = {}%"
     columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # fields shown, by role
+
+    @property
+    def step_name(self) -> str:
+        """What the main chart calls a step, such as Round."""
+        return next((chart.x_label for chart in self.charts[:1] if chart.x == "step"), "Step")

@@ -1,11 +1,12 @@
 """Writing figures and their numbers to a folder."""
 
 import io
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import count
 from pathlib import Path
+from typing import Any
 
-from plots.shaping import Plot
+from plots.shaping import Plot, Rows
 from plots.text import write_csv
 
 FORMATS = ("png", "svg", "pdf")
@@ -13,8 +14,12 @@ COLUMNS = ("panel", "series", "x", "y", "low", "high", "n", "seeds")
 
 
 def as_csv(plot: Plot) -> bytes:
+    return _csv(COLUMNS, plot.table())
+
+
+def _csv(columns: Sequence[str], rows: Rows) -> bytes:
     table = io.StringIO()
-    write_csv(table, COLUMNS, plot.table())
+    write_csv(table, columns, rows)
     return table.getvalue().encode()
 
 
@@ -27,6 +32,19 @@ def save_plots(plots: Iterable[Plot], folder: Path, prefix: str, format: str) ->
         files = {f".{format}": render(plot, format), ".csv": as_csv(plot)}
         written += write_new(folder, "-".join(filter(None, [prefix, plot.chart.name])), files)
     return written
+
+
+def save_rewards(
+    tables: Sequence[Mapping[str, Any]], step_name: str, folder: Path, stem: str, format: str
+) -> list[Path]:
+    """Token tables that hold rewards as one figure, and all of their tokens as CSV."""
+    if not tables:
+        return []
+    from plots import rewards
+
+    picture = rewards.render(tables, step_name, format)
+    numbers = _csv(rewards.COLUMNS, rewards.rows(tables))
+    return write_new(folder, stem, {f".{format}": picture, ".csv": numbers})
 
 
 def write_new(

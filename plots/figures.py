@@ -6,6 +6,8 @@ import textwrap
 import threading
 import warnings
 from collections import Counter
+from collections.abc import Callable
+from statistics import median_low
 from typing import Any
 
 import matplotlib
@@ -45,10 +47,15 @@ _drawing = threading.Lock()  # matplotlib's settings belong to the whole process
 
 
 def render(plot: Plot, format: str) -> bytes:
+    return saved(lambda: _figure(plot), format)
+
+
+def saved(draw: Callable[[], Figure], format: str) -> bytes:
+    """The figure that `draw` makes, in our style, as a file's bytes."""
     with _drawing, matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         out = io.BytesIO()
-        _figure(plot).savefig(out, format=format, dpi=200, metadata=METADATA[format])
+        draw().savefig(out, format=format, dpi=200, metadata=METADATA[format])
     return out.getvalue()
 
 
@@ -58,17 +65,17 @@ def _figure(plot: Plot) -> Figure:
     rows = math.ceil(len(titles) / columns)
     width, height = _panel_size(plot, titles, columns)
     figure = Figure(figsize=(0.8 + width * columns, 0.8 + height * rows), layout="constrained")
-    figure.suptitle(textwrap.fill(chart.title, int(figure.get_figwidth() * 10.5)))
+    figure.suptitle(_wrap(chart.title, int(figure.get_figwidth() * 10.5)))
     grid = figure.subplots(rows, columns, squeeze=False, sharey=_share_y(plot, titles))
     for spare in grid.flat[len(titles) :]:
         spare.remove()
     for index, (axes, title) in enumerate(zip(grid.flat, titles, strict=False)):
-        axes.set_title(textwrap.fill(title, int(width * 13)))
+        axes.set_title(_wrap(title, int(width * 13)))
         if index + columns >= len(titles):
-            axes.set_xlabel(textwrap.fill(chart.x_label, int(width * 14)))
+            axes.set_xlabel(_wrap(chart.x_label, int(width * 14.5)))
         if index % columns == 0:
             label = chart.series_label if chart.kind == "heatmap" else chart.y_label
-            axes.set_ylabel(textwrap.fill(label, int(height * 12)))
+            axes.set_ylabel(_wrap(label, int(height * 14)))
         marks.DRAW[chart.kind](axes, plot, title)
     if chart.kind == "heatmap":
         ticks = PercentFormatter(1) if chart.rate else None
@@ -84,6 +91,13 @@ def _figure(plot: Plot) -> Figure:
         note = textwrap.fill(note, int(figure.get_figwidth() * 16))
         figure.supxlabel(note, fontsize=7.5, color=MUTED, x=0.01, ha="left")
     return figure
+
+
+def _wrap(text: str, width: int) -> str:
+    """In lines of about one length, so that no last word stands alone."""
+    lines = len(textwrap.wrap(text, width))
+    tries = (textwrap.wrap(text, w, break_long_words=w == width) for w in range(1, width + 1))
+    return "\n".join(next(t for t in tries if len(t) <= lines and all(len(x) <= width for x in t)))
 
 
 def _columns(plot: Plot, titles: list[str]) -> int:
@@ -102,19 +116,19 @@ def _panel_size(plot: Plot, titles: list[str], columns: int) -> tuple[float, flo
         return 6.8, 0.22 * (1 + max(marks.ranks(plot, title) for title in titles)) + 0.2
     if plot.chart.kind == "bar":
         bars = max(len(plot.xs(title)) * len(plot.panels[title]) for title in titles)
-        return min(max(4.0 if columns == 1 else 2.6, 0.42 * bars), 12 / columns), 2.6
+        return min(max(4.0 if columns == 1 else 2.6, 0.46 * bars), 12 / columns), 2.6
     return (4.2, 2.7) if len(titles) == 1 else (2.9 if columns == 2 else 2.4, 2.2)
 
 
 def _share_y(plot: Plot, titles: list[str]) -> bool:
-    """Panels share a scale, unless that would flatten one of them."""
+    """Panels share a scale, unless that would flatten half of them."""
     if plot.chart.kind in TABULAR or plot.chart.rate:
         return plot.chart.kind not in TABULAR
     tops = [
         max(abs(point.y) for series in plot.panels[title].values() for point in series.points)
         for title in titles
     ]
-    return max(tops) <= 8 * min(filter(None, tops), default=0)
+    return max(tops) <= 8 * median_low([*filter(None, tops)] or [0])
 
 
 def _legend(figure: Figure, panels: list[Axes]) -> str:

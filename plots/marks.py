@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator, NullFormatter, PercentFormatter
+from matplotlib.transforms import offset_copy
 
 from plots.shaping import PALETTE, Plot, Series, spaced
 from plots.text import clip, number, visible
@@ -15,6 +16,7 @@ from plots.text import clip, number, visible
 INK, MUTED, GRID, PAPER = "#1c1f24", "#646b75", "#e4e6e9", "#ffffff"
 MARKERS = "osD^vP*X"
 RANKING_COLUMNS = 6
+RATE_TOPS = (0.2, 0.4, 0.6, 1)  # a rate's axis runs from 0 to the first of these that holds it
 LOGARITHMIC = 1000  # values that differ by more than this factor get such an axis
 
 
@@ -29,8 +31,11 @@ def _value_axis(axes: Axes, plot: Plot) -> None:
     axes.grid(axis="y")
     values = [point.y for point in plot.points()]
     if plot.chart.rate:
-        axes.set_ylim(*((0, 1.1) if plot.chart.kind == "bar" else (-0.03, 1.03)))
-        axes.set_yticks(np.linspace(0, 1, 5))
+        highest = max(max(point.interval or [point.y]) for point in plot.points())
+        top = next((top for top in RATE_TOPS if 0 < highest <= top), 1)
+        low, high = (0, 1.1) if plot.chart.kind == "bar" else (-0.03, 1.03)
+        axes.set_ylim(low * top, high * top)
+        axes.set_yticks(np.linspace(0, top, 5))
         axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     elif plot.chart.kind == "line" and 0 < min(values) < max(values) / LOGARITHMIC:
         axes.set_yscale("log")
@@ -41,6 +46,7 @@ def _value_axis(axes: Axes, plot: Plot) -> None:
 def _lines(axes: Axes, plot: Plot, panel: str) -> None:
     chart, all_x, several = plot.chart, plot.xs(panel), plot.panels[panel].values()
     scatter = chart.kind == "scatter"
+    solid = [series for series in several if not series.dashed]
     for series in several:
         x, y = [p.x for p in series.points], np.array([p.y for p in series.points])
         few = scatter or (len(x) <= 12 and not chart.steps) or len(x) == 1
@@ -50,7 +56,7 @@ def _lines(axes: Axes, plot: Plot, panel: str) -> None:
             shape = MARKERS[(series.shade + series.shade // len(PALETTE)) % len(MARKERS)]
             every = None if few else (0.03 * (series.shade % 6), 0.2)
             style = {"marker": shape, "markersize": 4.5 if few else 3.5, "markevery": every}
-        axes.plot(
+        (line,) = axes.plot(
             x,
             y,
             color=series.colour,
@@ -63,7 +69,14 @@ def _lines(axes: Axes, plot: Plot, panel: str) -> None:
         if series.dashed or (errors := _errors(series)) is None:
             continue
         if few and (len(x) == 1 or not series.points[0].seeds):
-            axes.errorbar(x, y, errors, fmt="none", color=series.colour, alpha=0.4, capsize=2)
+            marks = axes.errorbar(x, y, errors, fmt="none", c=series.colour, alpha=0.5, capsize=2)
+            if (
+                not scatter and len(solid) <= 6
+            ):  # side by side, or equal rates would hide each other
+                shift = 3 * (solid.index(series) - (len(solid) - 1) / 2)
+                moved = offset_copy(axes.transData, axes.get_figure(root=True), shift, 0, "points")
+                for artist in (line, *marks.get_children()):
+                    artist.set_transform(moved)
         else:
             step: Any = "post" if chart.steps else None
             low, high = y - errors[0], y + errors[1]
@@ -88,7 +101,8 @@ def _bars(axes: Axes, plot: Plot, panel: str) -> None:
     xs, several = plot.xs(panel), list(plot.panels[panel].values())
     # Only the series that have a bar at an x share its room, so that its label is under them.
     present = {x: [series for series in several if x in series.by_x] for x in xs}
-    width = 0.72 / max(map(len, present.values()))
+    abreast = max(map(len, present.values()))
+    width, labelled = 0.8 / abreast, len(xs) * abreast <= 24
     for series in several:
         at = [
             xs.index(p.x) + (present[p.x].index(series) - (len(present[p.x]) - 1) / 2) * width
@@ -98,8 +112,8 @@ def _bars(axes: Axes, plot: Plot, panel: str) -> None:
         style = {"ecolor": INK, "elinewidth": 0.8, "capsize": 2.5, "capthick": 0.8}
         bars = axes.bar(at, heights, width * 0.92, color=series.colour, yerr=errors, error_kw=style)
         bars[0].set_gid(series.label)
-        if len(xs) * len(several) <= 24:
-            _label_bars(axes, series, at, plot.chart.rate)
+        if labelled:
+            (_label_below if abreast > 1 else _label_ends)(axes, series, at, plot.chart.rate)
     axes.set_xlim(-0.6 - (len(xs) == 1) / 2, len(xs) - 0.4 + (len(xs) == 1) / 2)
     axes.margins(y=0.12)
     inches = axes.get_position().width * axes.figure.bbox.width / axes.figure.dpi
@@ -108,11 +122,22 @@ def _bars(axes: Axes, plot: Plot, panel: str) -> None:
         axes.set_xticks(range(len(xs)), [textwrap.fill(name, max(room, 1)) for name in names])
     else:
         axes.set_xticks(range(len(xs)), names, rotation=30, ha="right", rotation_mode="anchor")
-    axes.tick_params(axis="x", length=0)
+    axes.tick_params(axis="x", length=0, pad=15 if labelled and abreast > 1 else 4)
     _value_axis(axes, plot)
 
 
-def _label_bars(axes: Axes, series: Series, at: list[float], rate: bool) -> None:
+def _label_below(axes: Axes, series: Series, at: list[float], rate: bool) -> None:
+    """In a row under the axis, where no neighbouring bar or whisker can run into them."""
+    for x, point in zip(at, series.points, strict=True):
+        whole = rate and 0.1 <= point.y <= 0.99
+        label = f"{point.y:.0%}" if whole else number(round(point.y, 3) or point.y, rate)
+        place: dict[str, Any] = {"xycoords": ("data", "axes fraction"), "xytext": (0, -3)}
+        axes.annotate(
+            label, (x, 0), textcoords="offset points", ha="center", va="top", size=7, **place
+        )
+
+
+def _label_ends(axes: Axes, series: Series, at: list[float], rate: bool) -> None:
     """At the bar's end and beside its whisker, since on top it would seem to be the whisker's."""
     for x, point in zip(at, series.points, strict=True):
         low, high = point.interval or (point.y, point.y)
@@ -152,6 +177,11 @@ def ranks(plot: Plot, panel: str) -> int:
     return min(longest, 10 if len(plot.panels) == 1 else 5)
 
 
+def shade_cell(axes: Axes, column: int, row: int, strength: float) -> None:
+    cell = Rectangle((column + 0.02, row + 0.04), 0.96, 0.92, color=PALETTE[5], lw=0)
+    axes.add_patch(cell).set_alpha(0.55 * strength)
+
+
 def _ranking(axes: Axes, plot: Plot, panel: str) -> None:
     columns, depth = plot.ranking(panel, RANKING_COLUMNS), ranks(plot, panel)
     top = max(1 if plot.chart.rate else 0, *(abs(point.y) for point in plot.points())) or 1
@@ -162,9 +192,7 @@ def _ranking(axes: Axes, plot: Plot, panel: str) -> None:
         )
         axes.text(column + 0.5, -0.55, heading, ha="center", va="center", weight="bold", size=8)
         for row, (label, value) in enumerate(ranked[:depth]):
-            shade = 0.55 * (abs(value) / top) ** 0.5
-            cell = Rectangle((column + 0.02, row + 0.04), 0.96, 0.92, color=PALETTE[5], lw=0)
-            axes.add_patch(cell).set_alpha(shade)
+            shade_cell(axes, column, row, (abs(value) / top) ** 0.5)
             written = number(value) if abs(value) >= 1e-3 else f"{value:.1e}".replace("e-0", "e-")
             style: dict[str, Any] = {"y": row + 0.55, "va": "center"}
             axes.text(column + 0.06, s=clip(label, room - len(written)), size=8, **style)
@@ -176,7 +204,9 @@ def _ranking(axes: Axes, plot: Plot, panel: str) -> None:
     axes.spines[:].set_visible(False)
     if axes.get_xlabel():
         by = "" if len(plot.chart.x_label) < 13 else f". Columns: {plot.chart.x_label}"
-        axes.set_xlabel(f"Numbers and shading: {plot.chart.y_label}{by}", color=MUTED, size=7.5)
+        axes.set_xlabel(
+            f"Numbers and shading: {plot.chart.y_label.lower()}{by}", color=MUTED, size=7.5
+        )
 
 
 DRAW = {"line": _lines, "scatter": _lines, "bar": _bars, "heatmap": _heatmap, "ranking": _ranking}

@@ -34,7 +34,8 @@ def _uncrowded(plot: Plot, arms: Arms) -> Plot:
     kept = tuple(dim for dim in chart.series if dim == "name" and chart.dashed)
     moved = tuple(dim for dim in chart.series if dim not in kept)
     colours = max(len({s.shade for s in panel.values()}) for panel in plot.panels.values())
-    if chart.kind != "line" or len(arms) == 1 or not moved or colours <= len(PALETTE) // 2:
+    crowded = chart.kind in ("line", "bar") and colours > len(PALETTE) // 2
+    if not (crowded and moved and len(arms) > 1):
         return plot
     split = _overlay(replace(chart, series=kept, panels=chart.panels + moved), plot.views, arms)
     return split if len(split.panels) <= MAX_PANELS else plot

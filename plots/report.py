@@ -1,6 +1,7 @@
 """One self-contained HTML page. The template escapes all that it is given, and has no script."""
 
 import base64
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from importlib.resources import files
@@ -16,6 +17,7 @@ from plots.text import number, visible
 
 Pairs = Sequence[tuple[str, str]]
 
+HALF_PAGE = 500  # points: a wider figure would shrink too far beside another
 DARK = {marks.INK: "#e3e6ea", marks.MUTED: "#9aa3ae", marks.GRID: "#30353d", marks.PAPER: "#16191e"}
 
 
@@ -85,11 +87,15 @@ def _csv(plot: Plot) -> str:
     return _embedded("text/csv;charset=utf-8", as_csv(plot))
 
 
-def _figure(plot: Plot) -> str:
-    """An SVG that follows the page into the dark. As an image, it can run nothing."""
+def _figure(plot: Plot) -> tuple[str, bool]:
+    """An SVG that follows the page into the dark, and whether it needs the page's full width.
+
+    As an image, it can run nothing.
+    """
     svg = render(plot, "svg").decode()
+    wide = float(re.findall(r'width="([\d.]+)pt"', svg[:1000])[0]) > HALF_PAGE
     for index, colour in enumerate(DARK):
         svg = svg.replace(f": {colour}", f": var(--c{index}, {colour})")
     dark = ";".join(f"--c{index}:{colour}" for index, colour in enumerate(DARK.values()))
     style = f"<style>@media (prefers-color-scheme: dark) {{svg {{{dark}}}}}</style></svg>"
-    return _embedded("image/svg+xml", (svg.rpartition("</svg>")[0] + style).encode())
+    return _embedded("image/svg+xml", (svg.rpartition("</svg>")[0] + style).encode()), wide

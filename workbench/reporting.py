@@ -12,9 +12,11 @@ from db import rows
 from db.models import Row, Sample, TokenTable
 from db.store import Record, Store
 from jobs.errors import UsageError
+from jobs.runtime.drawing import table_names
 from jobs.runtime.secrets import redact
 from plots.export import write_new
 from plots.report import KindPart, RunPart, Samples, Tokens, page
+from plots.rewards import reward_of, shades
 from plots.shaping import spaced
 from plots.text import clip
 from workbench import comparison, wording
@@ -44,7 +46,8 @@ def write_report(
     every.sort(key=lambda run: run["id"])
     named = comparison.run_list(every)
     group, *others = {run["group"] for run in every}
-    title = group if group and not others else named.capitalize()
+    title = wording.title(every[0]) if len(every) == 1 else named.capitalize()
+    title = group if group and not others and every[1:] else title
     made = f"{time.strftime('%Y-%m-%d %H:%M')} · Adversarial workbench"
     byline = f"{named.capitalize()} · " * (title == group) + made
     byline += f" {version('adversarial-workbench')}"
@@ -54,7 +57,7 @@ def write_report(
         with path.open("rb") as file:
             return mark.encode() in file.read(300)
 
-    html = page(title if every[1:] else wording.title(every[0]), byline, mark, kinds).encode()
+    html = page(title, byline, mark, kinds).encode()
     return write_new(out.parent, out.stem, {out.suffix: html}, outdated)[0]
 
 
@@ -73,17 +76,19 @@ def _run(store: Store, run: Record, excerpts: bool) -> RunPart:
         details,
     )
     if excerpts:
-        columns, roles = wording.views_of(run["kind"]).columns, rows.roles(store, run["id"])
+        views, roles = wording.views_of(run["kind"]), rows.roles(store, run["id"])
+        columns = views.columns
         beside = {PAIRED[role] for role in roles if role in PAIRED}
         for role in dict.fromkeys([*columns, *roles]):
             if role in roles and role not in beside:
                 part.samples.append(_samples(store, run["id"], role, columns.get(role, ())))
-        names = TokenTable.select(TokenTable.name).where(TokenTable.run == run["id"]).distinct()
-        for name in sorted(store.column(names)):
+        for name in table_names(store, run["id"]):
             chosen, _ = _excerpt(
                 store, TokenTable, run["id"], TokenTable.name == name, TOKEN_TABLES
             )
-            part.tokens += [_tokens(table) for table in chosen if table["positions"]]
+            part.tokens += [
+                _tokens(table, views.step_name) for table in chosen if table["positions"]
+            ]
     return part
 
 
@@ -118,8 +123,9 @@ def _samples(store: Store, run: int, role: str, fields: Sequence[str]) -> Sample
     texts[role if role in PAIRED else "text"] = [each["text"] for each in chosen]
     texts = {name: values for name, values in texts.items() if any(values)}
     facts = {name: values for name, values in facts.items() if any(v is not None for v in values)}
+    heading = "Samples" if role == "sample" else f"Samples: {role}"
     return Samples(
-        f"{PAIRED[role].capitalize()} and {role}" if role in PAIRED else f"Samples: {role}",
+        f"{PAIRED[role].capitalize()} and {role}" if role in PAIRED else heading,
         f"{len(chosen)} of {total:,}, evenly spaced" if total > len(chosen) else f"all {total}",
         [name.replace("_", " ") for name in facts],
         list(texts),
@@ -133,19 +139,16 @@ def _samples(store: Store, run: int, role: str, fields: Sequence[str]) -> Sample
     )
 
 
-def _tokens(table: Record) -> Tokens:
+def _tokens(table: Record, step_name: str) -> Tokens:
     positions = table["positions"][:MAX_TOKENS]
     rewarded = any(each.get("reward") is not None for each in positions)
-    given = [each.get("reward" if rewarded else "logprob") for each in positions]
-    values = [math.nan if v is None else v if rewarded else math.exp(v) for v in given]
-    finite = list(filter(math.isfinite, values))
-    low, high = (min([0, *finite]), max([0, *finite])) if rewarded else (0, 1)
-    shades = [(v - low) / (high - low) if high > low and math.isfinite(v) else 0 for v in values]
-    about = [table["name"], table["key"], f"step {table['step']}"]
+    values = [reward_of(each) if rewarded else math.exp(each["logprob"]) for each in positions]
+    strengths = shades(values) if rewarded else [0 if math.isnan(v) else v for v in values]
+    about = [table["name"], table["key"], f"{step_name.lower()} {table['step']}"]
     about += [f"the first {MAX_TOKENS} tokens"] * (len(table["positions"]) > MAX_TOKENS)
     tokens = [each["token"].strip(" ") or "␣" for each in positions]
     return Tokens(
         " · ".join(filter(None, about)),
         "reward" if rewarded else "probability",
-        list(zip(tokens, values, shades, strict=True)),
+        list(zip(tokens, values, strengths, strict=True)),
     )

@@ -100,8 +100,8 @@ class Results:
     def metrics(self, run: int, name: str | None = None) -> Iterator[Record]:
         return self._rows(Metric, run, name=name)
 
-    def tokens(self, run: int) -> Iterator[Record]:
-        return self._rows(TokenTable, run)
+    def tokens(self, run: int, name: str | None = None) -> Iterator[Record]:
+        return self._rows(TokenTable, run, name=name)
 
     def logs(self, run: int, after: int = -1) -> Iterator[Record]:
         return self._rows(Event, run, after=after)
@@ -158,8 +158,10 @@ class Results:
     def plot(
         self, *which: int | str, out: str | Path, format: str = "png", each_seed: bool = False
     ) -> list[Path]:
-        """Save each of `plots` with its CSV, and return the files."""
-        from plots.export import FORMATS, save_plots
+        """Save each of `plots` and each run's token rewards, with the CSV. Returns the files."""
+        from jobs.runtime.drawing import rewarded
+        from plots.export import FORMATS, save_plots, save_rewards
+        from workbench.wording import views_of
 
         if format not in FORMATS:
             raise UsageError(f"format: should be one of {', '.join(FORMATS)}")
@@ -171,6 +173,9 @@ class Results:
             numbers = "+".join(map(str, ids[:8])) + ("+more" if ids[8:] else "")
             prefix = f"{kind}-{numbers}" + "-seeds" * (each_seed and len(ids) > len(arms))
             written += save_plots(self.plots(*ids, each_seed=each_seed), folder, prefix, format)
+            for run in ids:
+                tables, stem = rewarded(self.store, run), f"{kind}-{run}-token-rewards"
+                written += save_rewards(tables, views_of(kind).step_name, folder, stem, format)
         if not written:
             raise WorkbenchError("there is nothing to plot: no metrics have been recorded yet")
         return written

@@ -10,7 +10,8 @@ import threading
 from pathlib import Path
 
 from db import rows, runs
-from db.models import Metric, Run
+from db.models import Metric, Run, TokenTable
+from db.store import Record, Store
 from jobs.errors import cause
 from jobs.experiments import experiment
 from jobs.runtime import launcher
@@ -39,15 +40,32 @@ def start(home: Home, run: int, wait: float = 0) -> None:
     waiter.join(wait)
 
 
+def table_names(store: Store, run: int) -> list[str]:
+    names = TokenTable.select(TokenTable.name).where(TokenTable.run == run).distinct()
+    return sorted(store.column(names))
+
+
+def rewarded(store: Store, run: int) -> list[Record]:
+    """The run's token tables that hold rewards. The first of each name speaks for the rest."""
+    found: list[Record] = []
+    for name in table_names(store, run):
+        first = rows.page(store, TokenTable, run, name=name, limit=1)
+        if any(each.get("reward") is not None for table in first for each in table["positions"]):
+            found += rows.scan(store, TokenTable, run, name=name)
+    return found
+
+
 def save(home: Home, run: int) -> None:
-    from plots.export import save_plots
+    from plots.export import save_plots, save_rewards
     from plots.shaping import shape
 
     views = experiment(runs.get(home.store, run, Run.kind)["kind"]).views
     plots = shape(views, {"": rows.scan(home.store, Metric, run)})
     with tempfile.TemporaryDirectory(prefix="charts-", dir=home.local) as scratch:
         drawn, kept = Path(scratch, "charts"), folder(home, run)
-        if not save_plots(plots, drawn, "", "png"):
+        save_plots(plots, drawn, "", "png")
+        save_rewards(rewarded(home.store, run), views.step_name, drawn, "token-rewards", "png")
+        if not drawn.exists():
             return
         with home.store.write():  # so that a run which was just deleted gets no folder again
             if runs.find(home.store, Run.id, id=run):

@@ -7,6 +7,7 @@ import pytest
 from plots.charts import Chart, Views
 from plots.export import save_plots
 from plots.overlay import overlay
+from plots.rewards import shades
 from plots.shaping import shape
 
 CHART = Chart("rate", "Rate", "line", {"asr": "success"}, "copies", "N", "Rate", ("q",), rate=True)
@@ -73,3 +74,7 @@ def test_many_runs_with_many_series_get_a_panel_for_each_series():
     assert {title: list(panel) for title, panel in plot.panels.items()} == {
         q: ["a", "b", "c"] for q in ("5", "10", "15")
     }
+
+
+def test_one_huge_reward_leaves_the_others_their_shades():
+    assert shades([33868, 0.4, float("nan"), 0.01, 0.4, 1.2]) == [1, 0.25, 0, 0, 0.25, 0.75]

@@ -30,11 +30,10 @@ def register(add: Add) -> None:
     command = add("logs", logs).with_ids()
     command.add_argument("-f", "--follow", action="store_true", help="until the run has ended")
 
-    for function, by in ((samples, "--role"), (metrics, "--name"), (tokens, None)):
+    for function, by in ((samples, "--role"), (metrics, "--name"), (tokens, "--name")):
         command = add(function.__name__, function).with_ids()
         command.add_argument("--format", choices=["jsonl", "csv"], default="jsonl")
-        if by:
-            command.add_argument(by, help="only these")
+        command.add_argument(by, help="only these")
 
 
 def list_runs(arguments: Arguments) -> None:
@@ -129,10 +128,12 @@ def tokens(arguments: Arguments) -> None:
     """Print a run's token tables: a line for each as JSON, or for each token as CSV."""
     workspace = Workspace(arguments.home)
 
+    def by_table() -> Iterator[Record]:
+        return workspace.tokens(arguments.id, arguments.name)
+
     def by_token() -> Iterator[Record]:
-        for table in workspace.tokens(arguments.id):
+        for table in by_table():
             for index, position in enumerate(table.pop("positions")):
                 yield {**table, "position": index, **position}
 
-    whole = arguments.format == "jsonl"
-    _export(lambda: workspace.tokens(arguments.id) if whole else by_token(), arguments.format)
+    _export(by_table if arguments.format == "jsonl" else by_token, arguments.format)
