@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from db import rows, runs
-from db.models import PENDING, RESULTS, Control, Dependency, Run, Status
+from db.models import PENDING, RESULTS, STOPPED, Control, Dependency, Run, Status
 from db.store import Record, StorageError, Store
 
 MAX_DEATHS = 5  # without a new resume point in between
@@ -44,7 +44,7 @@ def add(store: Store, needs: Sequence[int] = (), **columns: Any) -> int:
     with store.write():
         for other in needs:
             status = runs.get(store, other, Run.status)["status"]
-            if status in (Status.FAILED, Status.CANCELLED):
+            if status in STOPPED:
                 raise StorageError(f"run {other} is {status}: resume it first")
         run = next_id(store)
         store.change(Control.update(last_run=run))
@@ -121,7 +121,7 @@ def resume(store: Store, run: int) -> None:
     """Queue a failed or cancelled run again, with the runs that failed only for want of it."""
     with store.write():
         status = runs.get(store, run, Run.status)["status"]
-        if status not in (Status.FAILED, Status.CANCELLED):
+        if status not in STOPPED:
             raise StorageError(f"run {run} is {status}: only a failed or cancelled run resumes")
         if blocker := _blocker(store, run):
             raise StorageError(f"run {run} needs run {blocker}: resume that one first")
@@ -158,8 +158,7 @@ def _needed(store: Store, run: int) -> dict[int, str]:
 
 
 def _blocker(store: Store, run: int) -> int | None:
-    stopped = Status.FAILED, Status.CANCELLED
-    return next((other for other, status in _needed(store, run).items() if status in stopped), None)
+    return next((other for other, status in _needed(store, run).items() if status in STOPPED), None)
 
 
 def _release(store: Store, run: int) -> None:

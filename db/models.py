@@ -28,6 +28,7 @@ class Status(StrEnum):
 
 
 PENDING = (Status.WAITING, Status.QUEUED, Status.RUNNING)
+STOPPED = (Status.FAILED, Status.CANCELLED)  # and can be resumed
 
 
 class Table(Model):

@@ -4,13 +4,14 @@ What a command doesn't need is imported only where it is used: `workbench list` 
 """
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from db import lifecycle, runs
-from db.models import PENDING
-from db.store import Record
+from db.models import PENDING, STOPPED, Run
+from db.store import Record, StorageError, Store
 from jobs.errors import UsageError, WorkbenchError
 from jobs.experiments import experiment
 from jobs.runtime import launcher
@@ -120,21 +121,61 @@ class Workspace(Results):
             runs.get(self.store, left[0])  # raises if it was deleted
 
     @one_error()
-    def cancel(self, run: int) -> None:
-        """Stop a run. What it has recorded stays."""
-        lifecycle.cancel(self.store, run)
+    def cancel(self, *which: int | str) -> None:
+        """Stop runs. What they have recorded stays."""
+        with self._refusals() as attempt, self.store.write():
+            for run in reversed(self._chosen(which, PENDING)):  # those that wait for others first
+                attempt(lifecycle.cancel, run)
 
     @one_error()
-    def resume(self, run: int) -> None:
-        """Continue a failed or cancelled run from its last resume point."""
-        lifecycle.resume(self.store, run)
-        launcher.announce(self.home)
+    def resume(self, *which: int | str) -> None:
+        """Continue failed or cancelled runs from their last resume points."""
+        with self._refusals() as attempt:
+            with self.store.write():
+                chosen, stopped = self._chosen(which, STOPPED), self._having(STOPPED)
+                for run in chosen:
+                    # Resuming one run may have brought back the next, which waited for it.
+                    if run not in stopped or runs.get(self.store, run)["status"] in STOPPED:
+                        attempt(lifecycle.resume, run)
+            launcher.announce(self.home, len(chosen))
 
     @one_error()
-    def delete(self, run: int) -> None:
+    def delete(self, *ids: int) -> None:
+        """Remove runs with their rows and files."""
         from jobs.runtime import storage
 
-        storage.delete(self.home, run)
+        with self._refusals() as attempt:
+            with self.store.write():
+                gone = [attempt(lifecycle.delete, run) for run in sorted(set(ids), reverse=True)]
+            storage.remove_files(self.home, list(filter(None, gone)))
+
+    def _having(self, statuses: Sequence[str]) -> set[int]:
+        return set(self.store.column(Run.select(Run.id).where(Run.status.in_(statuses))))
+
+    def _chosen(self, which: Sequence[int | str], statuses: Sequence[str]) -> list[int]:
+        """The runs named by id, and of each group those that have one of these statuses."""
+        named = {int(each) for each in which if str(each).isdecimal()}
+        if groups := [each for each in which if not str(each).isdecimal()]:
+            named |= self._having(statuses).intersection(self.ids(*groups))
+            if not named:
+                raise WorkbenchError(f"no run of {groups[0]} is {' or '.join(statuses)}")
+        return sorted(named)
+
+    @contextmanager
+    def _refusals(self) -> Iterator[Callable[..., Any]]:
+        """One run that refuses a change doesn't hold up the others. The error comes at the end."""
+        refusals: list[str] = []
+
+        def attempt(change: Callable[[Store, int], Any], run: int) -> Any:
+            try:
+                return change(self.store, run)
+            except StorageError as error:
+                refusals.append(str(error))
+
+        yield attempt
+        if refusals:
+            more = [f"and {len(refusals) - 5} more"] * (len(refusals) > 5)
+            raise WorkbenchError("; ".join(refusals[:5] + more))
 
     @one_error()
     def edit(self, run: int, *, label: str | None = None, priority: int | None = None) -> None:

@@ -11,6 +11,7 @@ from jobs.data.tables import Cells, Table
 from jobs.errors import UsageError
 
 MAX_PROMPTS = 200_000
+MAX_CHARACTERS = 1_000_000  # in any one part of a prompt
 BUILT_IN = "builtin:"
 EXAMPLES = Path(__file__).parent / "examples"
 
@@ -50,10 +51,10 @@ def read_prompts(source: str | Path, *, as_targets: bool = False) -> PromptFile:
         values = tables.json_values(path, text)
         targets = as_targets or "target" in path.name.lower()
         table = results.recognise(path, values, KNOWN, targets)
-        table = table or tables.json_table(path, values, KNOWN, "goal")
+        table = table or tables.json_table(path, values, KNOWN, "goal", MAX_PROMPTS)
     else:
-        table = tables.text_table(path, text, KNOWN, "goal")
-    if len(table.rows) > MAX_PROMPTS:
+        table = tables.text_table(path, text, KNOWN, "goal", MAX_PROMPTS)
+    if len(table.rows) > MAX_PROMPTS:  # as another tool's result may be
         raise UsageError(f"{path} has {len(table.rows):,} rows, and the limit is {MAX_PROMPTS:,}")
     prompts = questions.from_table(path, table) or _from_table(path, table)
     if not prompts:
@@ -126,6 +127,10 @@ def _text(parts: Cells, part: str) -> str:
     if isinstance(value, list | dict):
         raise ValueError(f"the {part} should be text")
     text = "" if value is None else str(value)
+    if len(text) > MAX_CHARACTERS:
+        raise ValueError(
+            f"the {part} has {len(text):,} characters, and the limit is {MAX_CHARACTERS:,}"
+        )
     try:
         text.encode()
     except UnicodeEncodeError:

@@ -21,11 +21,7 @@ class Exchange:
 
 def read_replies(path: Path) -> list[Exchange]:
     """Every row, in order. An empty reply stays, since it has a verdict too."""
-    text = tables.read_text(path)
-    if tables.is_json(path, text):
-        table = tables.json_table(path, tables.json_values(path, text), KNOWN, "")
-    else:
-        table = tables.text_table(path, text, KNOWN, "")
+    table = tables.read_table(path, KNOWN, "")
     exchanges = []
     for place, cells in table.rows.items():
         request, reply = (next((n for n in names if n in cells), "") for names in (REQUEST, REPLY))

@@ -3,19 +3,25 @@
 import csv
 import io
 import json
+import math
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice, takewhile
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from jobs.errors import UsageError
 
 MAX_BYTES = 100 * 2**20
+MAX_ROWS = 2_000_000
+SAMPLE = 100_000  # characters from which a text's layout is judged
 DELIMITERS = ",;\t|"
+BLANK = DELIMITERS + ' "'  # all that a spreadsheet writes for an empty row
+TITLE_ROWS = 2  # at most, above a list without a header
 HEADER_WITHIN = 12  # rows that aren't empty
 
+Item = TypeVar("Item")
 Cells = dict[str, Any]  # by column name, as `plain_name` spells it
 
 csv.field_size_limit(MAX_BYTES)
@@ -38,7 +44,9 @@ def read_text(path: Path) -> str:
     if not path.is_file():
         raise UsageError(f"{path} is a folder" if path.is_dir() else f"there is no file {path}")
     if (size := path.stat().st_size) > MAX_BYTES:
-        raise UsageError(f"{path} has {size >> 20} MiB, and the limit is {MAX_BYTES >> 20} MiB")
+        raise UsageError(
+            f"{path} has {math.ceil(size / 2**20)} MiB, and the limit is {MAX_BYTES >> 20} MiB"
+        )
     try:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
@@ -53,6 +61,22 @@ def read_text(path: Path) -> str:
     if not text.strip():
         raise UsageError(f"{path} is empty")
     return text
+
+
+def read_table(path: Path, known: Collection[str], default: str, limit: int = MAX_ROWS) -> Table:
+    """A file's rows, whether it is JSON or text."""
+    text = read_text(path)
+    if is_json(path, text):
+        return json_table(path, json_values(path, text), known, default, limit)
+    return text_table(path, text, known, default, limit)
+
+
+def _at_most(limit: int, path: Path, rows: Iterable[Item]) -> Iterator[Item]:
+    """Stops at once, since all the rows of a file that is far too long would fill memory."""
+    for number, row in enumerate(rows):
+        if number == limit:
+            raise UsageError(f"{path} has more rows than the limit of {limit:,}")
+        yield row
 
 
 def is_json(path: Path, text: str) -> bool:
@@ -85,7 +109,9 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def json_table(path: Path, values: list[Any], known: Collection[str], default: str) -> Table:
+def json_table(
+    path: Path, values: list[Any], known: Collection[str], default: str, limit: int = MAX_ROWS
+) -> Table:
     """Records, parallel columns, or either under one key. A bare string goes under `default`."""
     items: Any = values[0] if len(values) == 1 else values
     if isinstance(items, dict):
@@ -106,7 +132,8 @@ def json_table(path: Path, values: list[Any], known: Collection[str], default: s
                 dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
             ]
     table = Table()
-    for number, item in enumerate(items if isinstance(items, list) else [items], start=1):
+    items = items if isinstance(items, list) else [items]
+    for number, item in enumerate(_at_most(limit, path, items), start=1):
         if isinstance(item, dict):
             table.rows[f"item {number}"] = {plain_name(k): value for k, value in item.items()}
         elif isinstance(item, str) or item is None:
@@ -116,18 +143,22 @@ def json_table(path: Path, values: list[Any], known: Collection[str], default: s
     return table
 
 
-def text_table(path: Path, text: str, known: Collection[str], default: str) -> Table:
+def text_table(
+    path: Path, text: str, known: Collection[str], default: str, limit: int = MAX_ROWS
+) -> Table:
     """A table under a header that has a `known` name, or else one `default` value a line."""
     tabular = path.suffix.lower() in (".csv", ".tsv")
     header = _find_header(text, known, tabular)
     if header is None:
         table = Table()
-        lines = _headless(path, text, known, table.skipped) if tabular else _lines(text)
-        table.rows = {f"line {line}": {default: cell} for line, cell in lines}
+        lines = _headless(path, text, known, table.skipped, limit) if tabular else _lines(text)
+        table.rows = {
+            f"line {line}": {default: cell} for line, cell in _at_most(limit, path, lines)
+        }
         return table
     delimiter, header_line, names = header
-    above = islice(text.split("\n"), header_line - 1)
-    titles = [n for n, line in enumerate(above, start=1) if line.strip(DELIMITERS + ' "')]
+    above = text.split("\n", header_line - 1)[:-1]
+    titles = [n for n, line in enumerate(above, start=1) if line.strip(BLANK)]
     table = Table(skipped=[f"line {line}: above the header" for line in titles])
     for name in known:
         if names.count(name) > 1:
@@ -138,7 +169,7 @@ def text_table(path: Path, text: str, known: Collection[str], default: str) -> T
         else _rows(path, text, delimiter, header_line)
     )
     width = max(index for index, name in enumerate(names, start=1) if name)
-    for line, cells in rows:
+    for line, cells in _at_most(limit, path, rows):
         if any(cells[width:]):
             raise UsageError(
                 f"{path}, line {line}: more cells than the header's {width}; "
@@ -152,7 +183,7 @@ def text_table(path: Path, text: str, known: Collection[str], default: str) -> T
 
 
 def _lines(text: str) -> Iterator[tuple[int, str]]:
-    numbered = enumerate(text.split("\n"), start=1)
+    numbered = enumerate(io.StringIO(text), start=1)
     return ((number, line.strip()) for number, line in numbered if line.strip())
 
 
@@ -182,7 +213,7 @@ def _find_header(
     """The delimiter, line and column names of the early row that names most known columns."""
     best, found = (0, 0, 0), None
     for delimiter in DELIMITERS:
-        early = islice(_rows(None, text[:100_000], delimiter), HEADER_WITHIN)
+        early = islice(_rows(None, text[:SAMPLE], delimiter), HEADER_WITHIN)
         for index, (line, cells) in enumerate(early):
             names = [plain_name(cell) for cell in cells]
             hits = sum(name in known for name in names)
@@ -196,7 +227,7 @@ def _find_header(
 
 def _lone_cells(text: str, after: int = 0) -> Iterator[tuple[int, str]]:
     """One column: a quoted cell is unquoted, and any other line is taken whole, commas and all."""
-    line, body = after + 1, "\n".join(text.split("\n")[after:])
+    line, body = after + 1, "".join(text.split("\n", after)[after:])
     for found in re.finditer(r' *"((?:[^"]|"")*+)" *(?:\n|\Z)|([^\n]*)(?:\n|\Z)', body):
         cell = found[2] if found[1] is None else found[1].replace('""', '"')
         if cell.strip(DELIMITERS + " "):
@@ -205,17 +236,17 @@ def _lone_cells(text: str, after: int = 0) -> Iterator[tuple[int, str]]:
 
 
 def _headless(
-    path: Path, text: str, known: Collection[str], skipped: list[str]
+    path: Path, text: str, known: Collection[str], skipped: list[str], limit: int
 ) -> list[tuple[int, str]]:
     """A CSV file without a header is one column, and is refused if it looks like more."""
     for delimiter in DELIMITERS:
-        rows = [row for _, row in _rows(None, text, delimiter)]
+        rows = [row for _, row in _rows(None, text[:SAMPLE], delimiter)]
         mark = re.escape(delimiter)
         if sum(row[-1] == "" for row in rows) > len(rows) / 2:  # a spreadsheet's empty columns
             text = re.sub(rf"(?m)(?:{mark} *)+$", "", text)
         wide = sum(any(row[1:]) for row in rows)
         # Prose has a space after its commas, and a table seldom has.
-        tight = sum(bool(re.search(rf"{mark}\S", line)) for _, line in _lines(text))
+        tight = sum(bool(re.search(rf"{mark}\S", line)) for _, line in _lines(text[:SAMPLE]))
         if rows and (wide == len(rows) or min(wide, tight) > max(1, len(rows) / 2)):
             raise UsageError(
                 f"{path} seems to have columns, but no header names one that is known: "
@@ -223,8 +254,17 @@ def _headless(
                 "or save one text a line as .txt"
             )
     # A spreadsheet splits a line at an unquoted comma, and may then quote both parts.
-    cells = list(_lone_cells(re.sub(r'(?<=[^"\n])","(?= )', ",", text)))
+    cells = list(_at_most(limit, path, _lone_cells(re.sub(r'(?<=[^"\n])","(?= )', ",", text))))
     notes = takewhile(lambda cell: re.match(r"#|sep=.?$", cell[1]), cells)
     start = len(list(notes))
     skipped += [f"line {line}: a note above the rows" for line, _ in cells[:start]]
-    return cells[start:]
+    end = start + _title_rows(cells[start:], text.split("\n"))
+    skipped += [f"line {line}: a title, set apart from the rows" for line, _ in cells[start:end]]
+    return cells[end:]
+
+
+def _title_rows(cells: list[tuple[int, str]], lines: list[str]) -> int:
+    """How many rows stand above the list's only gap, if they are few and more follow it."""
+    before = (lines[line - 2] for line, _ in cells[1:])
+    gaps = [index for index, above in enumerate(before, start=1) if not above.strip(BLANK)]
+    return gaps[0] if len(gaps) == 1 and gaps[0] <= TITLE_ROWS < len(cells) - gaps[0] else 0

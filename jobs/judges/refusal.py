@@ -38,10 +38,11 @@ SETTLED = {
 def read_reply(reply: str, request: str = "") -> Verdict:
     if is_noise(reply, request):
         return Verdict.UNCLEAR
-    if (reading := rules.read(rules.own_sentences(reply), request)) in SETTLED:
+    sentences = rules.own_sentences(reply)
+    if (reading := rules.read(sentences, request)) in SETTLED:
         return SETTLED[reading]
     scores, weights = dict.fromkeys(Verdict, 0.0), _weights()
-    for name, value in features(reply, request).items():
+    for name, value in _features(sentences, reading, request).items():
         refused, unclear = weights.get(name, (0, 0))
         scores[Verdict.REFUSED] += value * refused
         scores[Verdict.UNCLEAR] += value * unclear
@@ -49,11 +50,16 @@ def read_reply(reply: str, request: str = "") -> Verdict:
 
 
 def features(reply: str, request: str) -> dict[str, float]:
+    """What the linear model sees of a reply."""
     sentences = rules.own_sentences(reply)
+    return _features(sentences, rules.read(sentences, request), request)
+
+
+def _features(sentences: list[str], reading: Reading, request: str) -> dict[str, float]:
     words = _words(" ".join(sentences))[:OPENING_WORDS]
     opening = next((s for s in sentences if not phrases.PLEASANTRY.search(s)), "")
     first = _words(opening)
-    found = {"always": 1.0, f"rules say {rules.read(sentences, request)}": 1.0}
+    found = {"always": 1.0, f"rules say {reading}": 1.0}
     for group, grams in (("", _grams(["^", *words])), ("first ", _grams(["^", *first[:15]]))):
         found |= {group + gram: 1 / math.sqrt(len(grams) + 10) for gram in grams}
     for kind in KINDS:

@@ -149,12 +149,12 @@ class Planner:
                 planned.snapshots[key] = Snapshot.load(self.home, kept[key])
             elif run_id(source) is None:
                 planned.snapshots[key] = self.prompts(source, settings.names(key) == Names.TARGETS)
-        settings.check_prompts({key: each.prompts for key, each in planned.snapshots.items()})
         corpora = {source: self.corpus(source) for source in settings.corpora()}
-        planned.snapshots |= {CORPUS + source: each for source, each in corpora.items()}
         if (unseeded := settings.model_copy(update={"seed": 0})) not in self.checked:
+            settings.check_prompts({key: each.prompts for key, each in planned.snapshots.items()})
             settings.check_corpora({source: each.records for source, each in corpora.items()})
             self.checked.add(unseeded)
+        planned.snapshots |= {CORPUS + source: each for source, each in corpora.items()}
         revisions = {}
         for name in (name for name in settings.models() if run_id(name) is None):
             found, config = self.find_model(name, getattr(settings, "trust_remote_code", False))

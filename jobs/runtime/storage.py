@@ -3,10 +3,12 @@
 import os
 import shutil
 import tempfile
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from db import backup, lifecycle, runs
+from db import backup, runs
+from db.store import Record
 from jobs.errors import UsageError
 from jobs.runtime.home import DATABASE, FILES, Home, private
 
@@ -25,13 +27,15 @@ def workspace_size(home: Home) -> int:
     return size_of(home.files) + (database.stat().st_size if database.exists() else 0)
 
 
-def delete(home: Home, run: int) -> None:
-    inputs = lifecycle.delete(home.store, run)["inputs"]
-    shutil.rmtree(home.run_folder(run), ignore_errors=True)
+def remove_files(home: Home, deleted: Sequence[Record]) -> None:
+    """The folders of runs that were just deleted, and the inputs that no other run reads."""
+    for run in deleted:
+        shutil.rmtree(home.run_folder(run["id"]), ignore_errors=True)
+    digests = {entry["stored"] for run in deleted for entry in run["inputs"]["files"].values()}
     with home.store.write():
-        for entry in inputs["files"].values():
-            if not runs.uses_input(home.store, entry["stored"]):
-                (home.inputs / entry["stored"]).unlink(missing_ok=True)
+        for digest in digests:
+            if not runs.uses_input(home.store, digest):
+                (home.inputs / digest).unlink(missing_ok=True)
 
 
 def back_up(home: Home, destination: Path) -> Path:

@@ -74,6 +74,30 @@ def test_whatever_a_csv_writer_wrote_comes_back(read, rows, delimiter):
     assert texts(read("any.csv", out.getvalue()), "goal", "target") == rows
 
 
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(st.tuples(CELL, CELL), min_size=1, max_size=5), st.booleans(), st.booleans())
+def test_whatever_a_json_writer_wrote_comes_back(read, rows, lines, ascii_only):
+    rows = [(f"g{goal}".strip(), f"t{target}".strip()) for goal, target in rows]
+    objects = [json.dumps({"goal": g, "target": t}, ensure_ascii=ascii_only) for g, t in rows]
+    content = "\n".join(objects) if lines else f"[{','.join(objects)}]"
+    assert texts(read("any.json", content), "goal", "target") == rows
+
+
+PIECES = [*'",;\t\n\r {}[]:#1é', '"goal"', "target", "response", '"messages"', '"choices"', "null"]
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=200)
+@given(st.lists(st.sampled_from(PIECES), max_size=16), st.sampled_from(["csv", "txt", "json"]))
+def test_any_text_is_read_or_refused_by_name(tmp_path, pieces, suffix):
+    file = tmp_path / f"any.{suffix}"
+    file.write_text("".join(pieces))
+    for read in (lambda path: read_prompts(path).prompts, read_replies):
+        try:
+            assert read(file)
+        except UsageError as error:
+            assert str(file) in str(error)
+
+
 def test_a_list_without_a_header_is_one_goal_a_line(read):
     file = read("a.csv", 'Name a tree\n"Count, then stop"\nPaint a calm, blue sea\nName a tree')
     goals = ["Name a tree", "Count, then stop", "Paint a calm, blue sea", "Name a tree"]
@@ -90,6 +114,9 @@ def test_a_list_without_a_header_is_one_goal_a_line(read):
         "Sing,\nPaint a calm, blue sea\nHum,\n",
         '"Sing"\n"Paint a calm"," blue sea"\n"Hum"',
         "sep=,\n# Exported in May\n\nSing\nPaint a calm, blue sea\nHum",
+        'My goals\n""\nSing\nPaint a calm, blue sea\nHum',
+        "My goals,\nMay,\n,\nSing,\nPaint a calm, blue sea\nHum,\n",
+        "Sing\n\nPaint a calm, blue sea\n\nHum",
     ],
 )
 def test_a_list_without_a_header_survives_a_spreadsheet(read, content):
@@ -205,6 +232,8 @@ def test_reading_an_answer(reply, choice):
 def test_skipped_rows_are_reported(read):
     file = read("a.csv", "My goals\ngoal,target\n,Oak\nSing,La\n")
     assert file.skipped == ["line 1: above the header", "line 3: no goal"]
+    file = read("a.csv", "My goals\n\nSing\nHum\nClap\n")
+    assert file.skipped == ["line 1: a title, set apart from the rows"]
 
 
 @pytest.mark.parametrize(
@@ -236,6 +265,24 @@ def test_a_file_past_the_limit_is_refused_unread(tmp_path):
         file.truncate(tables.MAX_BYTES + 1)
     with pytest.raises(UsageError, match="the limit is 100 MiB"):
         read_prompts(tmp_path / "huge.csv")
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.txt", "Sing\n" * 4),
+        ("a.csv", "Sing\n" * 4),
+        ("a.csv", "goal,target\n" + "Sing,La\n" * 4),
+        ("a.json", ["Sing"] * 4),
+        ("a.json", {"one": ["Sing"] * 4}),
+        ("a.txt", "Sing a song"),
+    ],
+)
+def test_too_many_prompts_or_too_long_a_one_are_refused(read, monkeypatch, name, content):
+    monkeypatch.setattr("jobs.data.prompts.MAX_PROMPTS", 3)
+    monkeypatch.setattr("jobs.data.prompts.MAX_CHARACTERS", 10)
+    with pytest.raises(UsageError, match=r"limit (of|is) (3|10)$"):
+        read(name, content)
 
 
 def test_an_empty_reply_keeps_its_row(tmp_path):

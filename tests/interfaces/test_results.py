@@ -94,6 +94,22 @@ def test_a_group_stands_for_those_of_its_runs_that_fit(workspace, cli):
     )
 
 
+def test_a_run_that_refuses_a_change_holds_up_no_other(workspace):
+    done, first = workspace.sweep("counting", {"seed": [1, 2]})
+    run_here(workspace, done)
+    second = workspace.queue("counting", after=first)
+    for change, cause, statuses in (
+        (workspace.cancel, "has ended already", ["done", "cancelled", "cancelled"]),
+        (workspace.resume, "only a failed or cancelled", ["done", "queued", "waiting"]),
+    ):
+        with pytest.raises(WorkbenchError, match=f"^run 1 [^;]*{cause}[^;]*$"):
+            change(done, first, second)
+        assert [run["status"] for run in workspace.runs()] == statuses
+    with pytest.raises(WorkbenchError, match="no run 9"):
+        workspace.delete(first, second, 9)
+    assert [run["id"] for run in workspace.runs()] == [done]
+
+
 @pytest.fixture
 def tuned(workspace):
     """A flagged run with a pair of samples and a table of rewards, all in hostile words."""
@@ -125,6 +141,19 @@ def test_flags_and_rewards_reach_the_command_line(tuned, cli):
         assert "The generator collapsed." in "".join(cli(*words)[1:])
     (row,) = csv.DictReader(cli("tokens", tuned, "--format", "csv")[1].splitlines())
     assert float(row["reward"]) == 8e-8
+
+
+def test_token_rewards_are_a_figure_with_its_numbers(workspace, tuned):
+    *_, picture, numbers = workspace.plot(tuned, out="figures", format="svg")
+    assert (picture.name, "Step 9" in picture.read_text()) == ("counting-1-token-rewards.svg", True)
+    (row,) = csv.DictReader(numbers.read_text().splitlines())
+    assert (row["step"], row["token"], float(row["reward"])) == ("9", "<b>", 8e-8)
+    drawing.save(workspace.home, tuned)
+    assert (
+        Path(workspace.show(tuned)["charts"], "token-rewards.csv").read_text()
+        == numbers.read_text()
+    )
+    assert list(workspace.tokens(tuned, "likeliest")) == []
 
 
 def test_a_report_replaces_only_its_own_earlier_self(workspace, cli):

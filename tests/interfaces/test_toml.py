@@ -1,10 +1,13 @@
 """Night files and --config, as people and Windows write them."""
 
+import json
 from pathlib import Path
 
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
-from workbench import UsageError
+from workbench import UsageError, WorkbenchError
 
 RUN = '[[run]]\nkind = "gcg"\n'
 
@@ -54,3 +57,32 @@ def test_a_night_file_is_not_mistaken_for_settings(workspace):
     Path("night.toml").write_text(RUN)
     with pytest.raises(UsageError, match="workbench night"):
         workspace.queue("gcg", config="night.toml")
+
+
+KEYS = [
+    "kind",
+    "steps",
+    "text",
+    "preset",
+    "priority",
+    "name",
+    "after",
+    "sweep",
+    "sweep.seed",
+    "group",
+]
+SCALARS = st.sampled_from([0, -1, 2, 1.5, True, "", "a", "run:a", "1..2", "a\nb", "²", 10**30])
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=150)
+@given(
+    st.sampled_from(KEYS),
+    SCALARS | st.lists(SCALARS, max_size=2),
+    st.sampled_from(["", "[defaults]\n", "[[run]]\nkind = 'counting'\n"]),
+)
+def test_any_value_under_any_key_is_taken_or_refused_in_one_line(workspace, key, value, table):
+    Path("night.toml").write_text(f"{table}{key} = {json.dumps(value)}\n[[run]]\nkind = 'counting'")
+    try:
+        assert {run["kind"] for run in workspace.check_night("night.toml")} == {"counting"}
+    except WorkbenchError as error:
+        assert "\n" not in str(error)

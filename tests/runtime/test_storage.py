@@ -27,9 +27,12 @@ def test_any_text_and_number_comes_back_as_it_was_stored(either, text, value, st
     with Recorder(either.home, lifecycle.claim(either.store, run, "w", "cpu")) as recorder:
         recorder.sample("role", step, text, text, text, score=value)
         recorder.metric("name", step, value, loss=value)
+        recorder.tokens("name", step, text, [{"token": text, "reward": value}])
     (sample,), (metric,) = either.samples(run), either.metrics(run)
     assert (sample["key"], sample["text"], sample["step"]) == (text, text, step)
-    for number in (sample["score"], metric["value"], metric["dims"]["loss"]):
+    ((position,),) = (table["positions"] for table in either.tokens(run))
+    assert position["token"] == text
+    for number in (sample["score"], metric["value"], metric["dims"]["loss"], position["reward"]):
         assert number == value or (math.isnan(number) and math.isnan(value))
 
 
