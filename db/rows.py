@@ -1,11 +1,12 @@
 """Reading what runs recorded, a page at a time and by key, and writing their logs."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any
 
 from peewee import fn
 
-from db.models import Event, Row, Sample
+from db.models import Event, Metric, Row, Sample
 from db.store import Record, Store
 
 PAGE = 2000
@@ -42,14 +43,27 @@ def count(store: Store, table: type[Row], run: int) -> int:
     return 0 if last is None else int(last) + 1
 
 
-def columns(
+def stored(
     store: Store, table: type[Row], run: int, names: Sequence[str], after: int, **equal: Any
-) -> list[Record]:
-    """The next page, with only each row's number and a few columns. Quicker than `page`."""
+) -> list[tuple[Any, ...]]:
+    """The next page as tuples: a row's number, then these columns as they are stored.
+
+    Decoding is most of the cost of `page`. Here it is left to the caller, who may need little.
+    """
     fields = [table.number, *(getattr(table, name) for name in names)]
     wanted = [getattr(table, name) == value for name, value in equal.items()]
     query = table.select(*fields).where(table.run == run, table.number > after, *wanted)
-    return store.all(query.order_by(table.number).limit(PAGE))
+    return list(store.database.execute(query.order_by(table.number).limit(PAGE)).fetchall())
+
+
+def measurements(store: Store, run: int, after: int) -> list[Record]:
+    """The next page of metrics, quickly. Rows with equal dims share one dict of them."""
+    dims, value = cache(Metric.dims.python_value), Metric.value.python_value
+    found = stored(store, Metric, run, ("step", "name", "value", "n", "dims"), after)
+    return [
+        {"number": at, "step": step, "name": name, "value": value(v), "n": n, "dims": dims(text)}
+        for at, step, name, v, n, text in found
+    ]
 
 
 def numbered(store: Store, table: type[Row], run: int, numbers: Sequence[int]) -> list[Record]:

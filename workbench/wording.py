@@ -94,18 +94,37 @@ def flags(run: Record) -> list[str]:
     return list(run["summary"].get("flags") or [])
 
 
+def foremost(run: Record) -> dict[str, Result]:
+    """A finished run's main change, or else its first number or its first two rates."""
+    found = results(run) if run["status"] == "done" else {}
+    for key in found:
+        if key.endswith("_before") and (after := key.replace("_before", "_after")) in found:
+            return {key: found[key], after: found[after]}
+    numbers = [key for key in found if isinstance(run["summary"][key], float)]
+    if numbers and not found[numbers[0]].headline.rate:
+        return {numbers[0]: found[numbers[0]]}
+    return {key: found[key] for key in [key for key in numbers if found[key].headline.rate][:2]}
+
+
 def gist(run: Record) -> str:
-    """How a run stands, in a word: its progress, its main change, or its first numbers."""
+    """How a run stands, in a word: its progress, or its foremost numbers."""
     if run["status"] == "running":
         return f"{run['progress']:.0%}"
-    found = results(run) if run["status"] == "done" else {}
-    for key, before in found.items():
-        if key.endswith("_before") and (after := found.get(key.replace("_before", "_after"))):
-            return f"{before.text}→{after.text}"
-    numbers = [each for key, each in found.items() if isinstance(run["summary"][key], float)]
-    if numbers and not numbers[0].headline.rate:
-        return numbers[0].text
-    return "→".join([each.text for each in found.values() if each.headline.rate][:2])
+
+    def brief(key: str, headline: Headline) -> str:
+        number = run["summary"][key]
+        if headline.rate:
+            return f"{number:.0%}" if 0.01 <= number <= 0.99 else percent(round(number, 4))
+        return f"{headline.label} " * (len(headline.label) <= 8) + f"{number:.2g}"
+
+    return "→".join(brief(key, each.headline) for key, each in foremost(run).items())
+
+
+def subject(run: Record) -> str:
+    """What a run was given to work on, to know it by when it has no label."""
+    settings = run["settings"]
+    source = typed(settings.get("prompts") or settings.get("corpus"))
+    return settings.get("goal") or source.rpartition("/")[2]
 
 
 def title(run: Record) -> str:

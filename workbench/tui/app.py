@@ -2,13 +2,15 @@
 
 import os
 import signal
+import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from textual import events
 from textual.app import App, SystemCommand
+from textual.filter import ANSIToTruecolor, LineFilter
 from textual.screen import Screen
 
 from jobs.experiments import registered
@@ -18,6 +20,7 @@ from workbench.tui.panes.detail import PANES
 from workbench.tui.reading import Reader
 from workbench.tui.screens.dialogs import Help
 from workbench.tui.screens.main import MainScreen
+from workbench.tui.typeahead import Typeahead
 from workbench.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -32,6 +35,7 @@ class WorkbenchApp(App[None]):
         super().__init__()
         self.read, self.memory, self.select = Reader(workspace), Memory(workspace.home), select
         self.animation_level = "none"  # over SSH, animation is only delay
+        self.typeahead = Typeahead(self, super().on_event)
         self._visit: dict[str, float] = {}
         self.register_theme(themes.DARK)
         self.register_theme(themes.LIGHT)
@@ -52,17 +56,26 @@ class WorkbenchApp(App[None]):
     def get_theme_variable_defaults(self) -> dict[str, str]:
         return themes.FALLBACKS
 
+    def get_line_filters(self) -> Sequence[LineFilter]:
+        """Nothing here is drawn in ANSI colours, so converting them would only cost time."""
+        return [f for f in super().get_line_filters() if not isinstance(f, ANSIToTruecolor)]
+
     def on_mount(self) -> None:
         self.watch(self, "theme", lambda name: self.memory.keep(theme=name), init=False)
         self.set_interval(2, self._look_after)
+        self.run_worker(self.typeahead.feed())
         if not self.is_headless:
             signal.signal(signal.SIGHUP, signal.SIG_DFL)
+            sys.setswitchinterval(0.0005)  # a thread that reads gives way to a key at once
 
     async def on_event(self, event: events.Event) -> None:
         # What ends after the last key is news, though the screen may have been open all night.
         if isinstance(event, events.Key | events.MouseDown):
             self._visit = {"seen": self.main.board.last_end, "left": time.time()}
-        await super().on_event(event)
+        if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
+            self.typeahead.waiting.put_nowait(event)
+        else:
+            await super().on_event(event)
 
     async def _look_after(self) -> None:
         # Textual would spin on a dead terminal. The runs are the worker's, so nothing is lost.

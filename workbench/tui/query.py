@@ -2,10 +2,13 @@
 
 import operator
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
 
 _TERM = re.compile(r'(?:([A-Za-z][\w-]*)(!=|<=|>=|[=<>:]))?(?:"([^"]*)"?|([^\s"]*))')
 _ORDER = {"<": operator.lt, ">": operator.gt, "<=": operator.le, ">=": operator.ge}
@@ -17,7 +20,7 @@ class Condition:
     name: str
     sign: str
     wanted: str
-    word: str  # all of it, for where nothing has that name
+    word: str  # all of it, to search for where nothing has that name
 
     @cached_property
     def number(self) -> float | None:
@@ -26,18 +29,16 @@ class Condition:
         except ValueError:
             return None
 
-    def holds(self, value: Any, text: Callable[[], str]) -> bool:
-        if not self.wanted:
-            return True  # it is still being typed
-        if value is None and self.wanted not in (*_TRUTH[True], *_TRUTH[False]):
-            return self.sign == "!=" or self.word in text()
-        values = value if isinstance(value, list) else [False if value is None else value]
-        return any(map(self._fits, values)) != (self.sign == "!=")
+    def holds(self, value: Any) -> bool:
+        """A list holds if one of its items does. What is missing counts as no."""
+        if isinstance(value, list):
+            return any(map(self._fits, value)) != (self.sign == "!=")
+        return self._fits(False if value is None else value) != (self.sign == "!=")
 
     def _fits(self, value: Any) -> bool:
-        if isinstance(value, bool):
+        if value is True or value is False:
             return self.wanted in _TRUTH[value]
-        if isinstance(value, int | float) and self.number is not None:
+        if type(value) in (int, float) and self.number is not None:
             return bool(_ORDER.get(self.sign, operator.eq)(value, self.number))
         if self.sign == ":":
             return self.wanted in str(value).lower()
@@ -69,15 +70,25 @@ class Query:
             text = _TRUTH[value][0] if isinstance(value, bool) else str(value).format_map(summary)
             return f'"{text}"' if " " in text else text
 
-        return cls(" ".join(f"{name}={written(value)}" for name, value in where.items()))
+        terms = []
+        for name, value in where.items():
+            with suppress(KeyError):  # the run has not got that far
+                terms.append(f"{name}={written(value)}")
+        return cls(" ".join(terms))
 
-    def matches(self, text: Callable[[], str], *sources: Mapping[str, Any]) -> bool:
-        """`text` gives what is searched, in lower case. A name is looked up in each source."""
-        for condition in self.conditions:
-            value = None
-            for source in sources:
-                if (value := source.get(condition.name)) is not None:
-                    break
-            if not condition.holds(value, text):
-                return False
-        return not self.words or all(map(text().__contains__, self.words))
+    def select(
+        self, items: Sequence[Item], text: Callable[[Item], str], named: Callable[[Item, str], Any]
+    ) -> Sequence[Item]:
+        """`text` gives what is searched in an item, in lower case, and `named` a value of it."""
+        for word in self.words:
+            items = [item for item in items if word in text(item)]
+        for each in self.conditions:
+            if each.wanted:  # or it is still being typed
+                holds, name = each.holds, each.name
+                items = [
+                    item
+                    for item in items
+                    if holds(value := named(item, name))
+                    or (value is None and each.word in text(item))
+                ]
+        return items

@@ -1,19 +1,29 @@
 """Which of a run's samples are listed, and in what order. Only their numbers are held."""
 
+import heapq
 import math
 from dataclasses import dataclass, field
-from functools import partial
+from typing import Any
 
 from db import rows
 from db.models import Sample
-from db.store import Record, Store
+from db.store import Store
 from workbench.tui.query import Query
 
-_COLUMNS = ("step", "key", "prompt", "text", "fields")
+COLUMNS = ("prompt", "text", "step", "key")
+Stored = tuple[Any, ...]  # a sample's number, those columns, and its fields as JSON
+Ranked = list[tuple[float, int]]  # what each sample is sorted by, and its number
+AT_ONCE = 64  # pages, so that a selection which is no longer wanted is soon dropped
 
 
-def _searchable(sample: Record) -> str:
-    return f"{sample['prompt']}\n{sample['text']}".lower()
+def _searchable(sample: Stored) -> str:
+    return f"{sample[1]}\n{sample[2]}".lower()
+
+
+def _named(sample: Stored, name: str) -> Any:
+    if name in COLUMNS:
+        return sample[1 + COLUMNS.index(name)]
+    return Sample.fields.python_value(sample[-1]).get(name)
 
 
 @dataclass
@@ -26,35 +36,30 @@ class Selection:
     numbers: list[int] = field(default_factory=list)
     looked_at: int = 0
     _last: int = -1
-    _ranked: list[tuple[float, int]] = field(default_factory=list)
+    _ranked: Ranked = field(default_factory=list)
 
     def read_on(self, store: Store) -> bool:
-        """Look at as many samples again as so far, and say whether there may be more."""
-        found: list[tuple[float, int]] = []
-        for _ in range(1 + self.looked_at // rows.PAGE):
-            if not (more := self._read_page(store, found)):
+        """Look at up to as many samples again as so far, and say whether there may be more."""
+        names = (*COLUMNS, "fields") if self.query or self.by else ()
+        found: list[Ranked] = []
+        for _ in range(min(1 + self.looked_at // rows.PAGE, AT_ONCE)):
+            page = rows.stored(store, Sample, self.run, names, self._last, role=self.role)
+            found.append(sorted(self._passing(page)) if names else [(0, n) for (n,) in page])
+            self.looked_at += len(page)
+            self._last = page[-1][0] if page else self._last
+            if len(page) < rows.PAGE:
                 break
-        if self.by and found:
-            self._ranked = sorted(self._ranked + found)
+        if self.by and any(found):
+            # One long sort would hold the interpreter, and so the keys, until it was over.
+            self._ranked = list(heapq.merge(self._ranked, list(heapq.merge(*found))))
             self.numbers = [number for _, number in self._ranked]
-        elif found:
-            self.numbers = self.numbers + [number for _, number in found]
-        return more
-
-    def _read_page(self, store: Store, found: list[tuple[float, int]]) -> bool:
-        names = _COLUMNS if self.query or self.by else ()
-        page = rows.columns(store, Sample, self.run, names, self._last, role=self.role)
-        for sample in page:
-            number = sample["number"]
-            if not names:
-                found.append((0, number))
-            elif self.query.matches(partial(_searchable, sample), sample, sample["fields"]):
-                found.append(
-                    (self._rank(sample.get(self.by, sample["fields"].get(self.by))), number)
-                )
-        self.looked_at += len(page)
-        self._last = page[-1]["number"] if page else self._last
+        elif any(found):
+            self.numbers = self.numbers + [number for each in found for _, number in each]
         return len(page) == rows.PAGE
+
+    def _passing(self, page: list[Stored]) -> Ranked:
+        passing = self.query.select(page, _searchable, _named)
+        return [(self._rank(_named(each, self.by)) if self.by else 0, each[0]) for each in passing]
 
     def _rank(self, value: object) -> float:
         """What has no such number comes last, either way."""

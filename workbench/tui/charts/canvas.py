@@ -27,9 +27,10 @@ class Canvas:
                 self._dots[y // 4][x // 2] |= DOTS[x % 2][y % 4]
                 self._inks[y // 4][x // 2] = ink
 
-    def tint(self, x: int, top: int, bottom: int, style: str) -> None:
+    def tint(self, column: int, top: int, bottom: int, style: str) -> None:
+        """A background belongs to whole cells, so `column` is counted in those."""
         for line in self._tints[top // 4 : bottom // 4 + 1]:
-            line[x // 2] = style
+            line[column] = style
 
     def mark(self, at: tuple[int, int], symbol: str, ink: str) -> None:
         self._marks.setdefault(at[1] // 4, {})[at[0] // 2] = symbol, ink

@@ -8,7 +8,7 @@ from typing import Any
 
 from textual.content import Content
 
-from plots.shaping import Plot, Series
+from plots.shaping import Plot, Series, spaced
 from plots.text import number
 from workbench.tui.charts.canvas import Canvas
 from workbench.tui.text import MUTED, cell, flow, plain, row
@@ -17,6 +17,8 @@ MAX_SERIES = 8  # the latest ones; a terminal can't tell more apart
 MAX_BANDS = 4
 FEW = 12  # points, up to which each has a marker
 MARKERS = "●■▲◆▼✚★✖"
+
+Band = list[tuple[Any, float, float]]  # at each x, the low and the high end
 
 
 @dataclass(frozen=True)
@@ -33,9 +35,24 @@ class Scale:
 
     def __call__(self, value: float) -> int:
         share = (value / 2 - self.low / 2) / (self.high / 2 - self.low / 2)  # halves can't overflow
-        return round(min(max(share, 0), 1) * (self.dots - 1))
+        return 0 if share < 0 else self.dots - 1 if share > 1 else round(share * (self.dots - 1))
 
-    def ticks(self, most: int, whole: bool = False) -> list[float]:
+    def ruled(self) -> tuple["Scale", list[float]]:
+        """A slightly wider scale with its ticks: round numbers, a whole number of lines apart."""
+        lines = self.dots // 4
+        least = self.high / (lines - 1) - self.low / (lines - 1)
+        unit = 10.0 ** math.floor(math.log10(least))
+        gaps = range(2 if lines < 16 else 3, max(3, min(8, lines // 2 + 1)))
+        steps = (1, 2, 2.5, 5, 10, 20, 25, 50, 100, 200)
+        for line, gap in sorted((unit * step / gap, gap) for step in steps for gap in gaps):
+            first = math.floor(self.low / line + 1e-9)
+            if self.high / line <= first + lines - 1 + 1e-9:
+                break
+        # A line's value is that of its second dot from the bottom.
+        scale = Scale((first - 0.25) * line, (first + lines - 0.5) * line, self.dots)
+        return scale, [n * line for n in range(first, first + lines) if n % gap == 0]
+
+    def ticks(self, most: int, whole: bool) -> list[float]:
         """Round numbers within the range."""
         rough = self.high / max(most, 2) - self.low / max(most, 2)
         unit = 10.0 ** math.floor(math.log10(rough))
@@ -49,17 +66,22 @@ def curves(plot: Plot, panel: str, width: int, height: int) -> list[Content]:
     shown = every[-MAX_SERIES:]
     solid = [series for series in shown if not series.dashed]
     banded = solid if chart.kind == "line" and len(solid) <= MAX_BANDS else []
-    spans = [span for series in banded for p in series.by_x.values() if (span := p.interval)]
+    bands = {series.label: _band(series, width) for series in banded}
+    ends = [end for band in bands.values() for _, *span in band for end in span]
     notes = [f"and {len(every) - len(shown)} more"] * (len(every) > len(shown))
     legend = [_key(plot, series) for series in shown]
-    legend += [plain(note, MUTED) for note in notes + [plot.note] * bool(spans)]
+    legend += [plain(note, MUTED) for note in notes + [plot.note] * bool(ends)]
     footer = flow(legend, width)[: max(1, height // 5)]
     rows = max(2, height - len(footer) - 3)
 
     values = [p.y for series in shown for p in series.by_x.values()]
-    values += [end for span in spans for end in span] + [0, 1] * chart.rate
-    y = Scale.over(values, 4 * rows)
-    y_ticks = {(y.dots - 1 - y(t)) // 4: _tick(t, chart.rate) for t in y.ticks(min(rows // 2, 7))}
+    values += ends + [0, 1] * chart.rate
+    y, levels = Scale.over(values, 4 * rows).ruled()
+    y_ticks = {
+        (y.dots - 1 - y(level)) // 4: _tick(level, chart.rate)
+        for level in levels
+        if not (chart.rate and level > max(values) + 1e-9)
+    }
     margin = max(map(len, y_ticks.values()), default=0)
     canvas = Canvas(max(2, width - margin - 2), rows)
 
@@ -68,7 +90,7 @@ def curves(plot: Plot, panel: str, width: int, height: int) -> list[Content]:
     scale = Scale.over([0, len(xs) - 1] if named else xs, canvas.across)
     x = {each: scale(index if named else each) for index, each in enumerate(xs)}
     for series in shown:
-        _draw(canvas, plot, series, x, y, series in banded)
+        _draw(canvas, plot, series, x, y, bands.get(series.label, []))
     if named or (len(xs) <= 8 and chart.kind == "line" and not chart.steps):
         x_ticks = {x[each] // 2: each if named else _tick(each) for each in xs}
     else:
@@ -114,30 +136,35 @@ def _marker(series: Series) -> str:
 
 def _key(plot: Plot, series: Series) -> Content:
     last = plain(number(series.points[-1].y, plot.chart.rate), "bold")
-    return row(plain(_marker(series), series.colour), *filter(None, [plain(series.label), last]))
+    label = plain(f"{series.label}:" * bool(series.label))
+    return row(plain(_marker(series), series.colour), *filter(None, [label, last]))
+
+
+def _band(series: Series, width: int) -> Band:
+    return [(p.x, *span) for p in spaced(series.points, width) if (span := p.interval)]
 
 
 def _draw(
-    canvas: Canvas, plot: Plot, series: Series, x: dict[Any, int], y: Scale, band: bool
+    canvas: Canvas, plot: Plot, series: Series, x: dict[Any, int], y: Scale, band: Band
 ) -> None:
     chart, points, bottom = plot.chart, series.points, canvas.down - 1
-    ends = [(x[p.x], *p.interval) for p in points if p.interval] if band else []
+    ends = [(x[at] // 2, bottom - y(low), bottom - y(high)) for at, low, high in band]
+    tint = f"on {series.colour} 18%"
     for (x0, low0, high0), (x1, low1, high1) in pairwise(ends + ends[-1:]):
-        for at in range(x0, x1 + 1):
+        for at in range(x0, max(x1, x0 + 1)):
             share = 0 if chart.steps or x1 == x0 else (at - x0) / (x1 - x0)
             low, high = low0 + (low1 - low0) * share, high0 + (high1 - high0) * share
-            canvas.tint(at, bottom - y(high), bottom - y(low), f"on {series.colour} 18%")
+            canvas.tint(at, round(high), round(low), tint)
     if chart.kind == "line":
-        # However many points share a column of dots, four of them decide how it looks.
-        dots = []
+        last: tuple[int, int] | None = None
         for at, column in groupby(points, lambda point: x[point.x]):
-            ys = [point.y for point in column]
-            dots += [(at, bottom - y(v)) for v in dict.fromkeys([ys[0], min(ys), max(ys)])]
-            dots += [(at, bottom - y(ys[-1]))] * (len(ys) > 1)
-        for start, end in pairwise(dots):
-            path = [start, (end[0], start[1]), end] if chart.steps else [start, end]
-            for leg in pairwise(path):
-                canvas.line(*leg, series.colour, series.dashed)
+            ys = [bottom - y(point.y) for point in column]
+            if last:
+                reached = at, last[1] if chart.steps else ys[0]
+                canvas.line(last, reached, series.colour, series.dashed)
+                ys.insert(0, reached[1])
+            canvas.line((at, min(ys)), (at, max(ys)), series.colour, series.dashed)
+            last = at, ys[-1]
     # A marker on the last point at least, so that colour isn't all that tells series apart.
     each = chart.kind == "scatter" or (len(points) <= FEW and not (chart.steps or series.dashed))
     for point in points if each else points[-1:]:

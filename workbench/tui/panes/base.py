@@ -1,5 +1,7 @@
 """What the tabs share."""
 
+import math
+import time
 from collections.abc import AsyncIterator
 from typing import ClassVar
 
@@ -7,13 +9,13 @@ from textual.containers import Vertical
 from textual.widget import Widget
 
 from db import rows
-from db.models import Metric
 from db.store import Record
 from plots.shaping import Plot
 from workbench.tui.reading import Errand, Reader
 from workbench.wording import views_of
 
-METRICS = 1000  # shaped at a time, between keys
+PATIENT = 3  # pages of metrics that are waited for before a first drawing
+REST, PACE = 2.5, 5000  # seconds between drawings of a live chart; metrics that add a second
 
 
 class Pane(Vertical):
@@ -74,17 +76,25 @@ class LivePlots:
         self.read, self.run, self.seen = read, run["id"], -1
         views = views_of(run["kind"])
         self.plots = [Plot(chart, views) for chart in views.charts]
-        self._drawn = False
+        self._drawn: float | None = None  # when they last were
+        self._new = False
 
-    async def changes(self) -> AsyncIterator[list[Plot]]:
-        """The plots when they are worth drawing: at first, and once all that is new is in."""
-        more, new = True, False
+    async def changes(self, running: bool) -> AsyncIterator[list[Plot]]:
+        """The plots when they are worth drawing: at first, and once all that is new is in.
+
+        While their run goes on, larger plots are drawn less often.
+        """
+        if running and self._drawn and time.monotonic() - self._drawn < REST + self.seen / PACE:
+            return
+        more, pages = True, 0
         while more:
-            found = await self.read(rows.page, Metric, self.run, after=self.seen, limit=METRICS)
+            found = await self.read(rows.measurements, self.run, self.seen)
+            names = {row["name"] for row in found}
             for plot in self.plots:
-                new |= plot.add(found)
-            more = len(found) == METRICS
+                self._new |= not names.isdisjoint(plot.chart.metrics) and plot.add(found)
+            more, pages = len(found) == rows.PAGE, pages + 1
             self.seen = found[-1]["number"] if found else self.seen
-            if not self._drawn or (new and not more):
-                self._drawn, new = True, False
+            if (self._new and not more) or (not self._drawn and (pages == PATIENT or not more)):
+                # A drawing of part of them is no reason to hold the rest back.
+                self._drawn, self._new = -math.inf if more else time.monotonic(), False
                 yield self.plots

@@ -25,7 +25,7 @@ class Charts(Pane):
         self.live = LivePlots(self.read, self.run)
 
     async def catch_up(self) -> None:
-        async for plots in self.live.changes():
+        async for plots in self.live.changes(self.run["status"] == "running"):
             self.gallery.show(plots)
 
     def step(self, by: int) -> None:

@@ -56,9 +56,13 @@ def digest(group: Group, left: float | None) -> Content:
 def _told(run: Record) -> Content:
     symbol, colour = STATUS[run["status"]]
     name = row(plain(symbol, colour), plain(run["id"], MUTED), plain(run["kind"], "bold"))
-    first = next(iter(wording.results(run).values()), None)
-    gist = wording.gist(run)
-    said = f"{first.headline.label} {gist}" if first and gist == first.text else gist
-    notes = [plain(f"  {run['error']}", BAD)] * (run["status"] == "failed")
-    notes += [plain(f"  {FLAG} {flag}", WARNING) for flag in wording.flags(run)]
-    return stack([row(name, *filter(None, [plain(run["label"]), plain(said, colour)])), *notes])
+    numbers = [
+        row(plain(each.headline.label, MUTED), plain(each.text, "bold"))
+        for each in wording.foremost(run).values()
+    ]
+    notes = [row(*numbers, gap="   ")] * bool(numbers)
+    notes += [plain(wording.state(run), colour)] * (run["status"] == "running")
+    notes += [plain(run["error"], BAD)] * (run["status"] == "failed")
+    notes += [plain(f"{FLAG} {flag}", WARNING) for flag in wording.flags(run)]
+    about = plain(run["label"]) or plain(wording.subject(run), MUTED)
+    return stack([row(name, about), *(note.pad_left(2) for note in notes)])

@@ -57,7 +57,7 @@ class Overview(Pane):
         needs = await self.read(runs.needs, run["id"]) if run["status"] == "waiting" else []
         found = await self.read(rows.page, Sample, run["id"], limit=1, newest=True)
         self._sample = found[0] if found else None
-        async for _ in self.live.changes():
+        async for _ in self.live.changes(self.run["status"] == "running"):
             self.step(0)
             self._show(needs)
         self._show(needs)

@@ -1,3 +1,4 @@
+import asyncio
 from collections.abc import Sequence
 from functools import partial
 from typing import ClassVar
@@ -19,10 +20,19 @@ from workbench.tui.selection import Selection
 from workbench.tui.text import CHOSEN, MUTED, WARNING, cell, plain, row
 from workbench.tui.widgets.lines import Lines, Menu
 from workbench.tui.widgets.rows import Rows
-from workbench.tui.widgets.sample import SampleView
+from workbench.tui.widgets.sample import SampleView, continues
 
 AHEAD = 30  # samples read beyond those in view
 WIDEST = 16  # column
+GAP = "  "
+BREATH = 0.04  # seconds in which what has been found is drawn, before more is looked at
+
+
+def _written(field: object) -> str:
+    """Shares and scores have as many places each, so that a column of them can be scanned."""
+    if isinstance(field, float) and abs(field) < 100:
+        return wording.probability(field) if field >= 0 else f"{field:.3f}"
+    return wording.value(field)
 
 
 class Samples(Pane):
@@ -58,6 +68,7 @@ class Samples(Pane):
         self.widths: dict[str, int] = {}
         self.sortable: list[str] = []
         self.selection, self._fresh = Selection(self.run["id"], "", Query()), True
+        self._looking = False
 
     def choose(self, role: str, query: Query | None = None) -> None:
         self.chosen = role
@@ -106,8 +117,10 @@ class Samples(Pane):
             nothing = "No sample matches." if selection.query else "No samples yet."
             self.list.empty = "Looking…" if more else nothing
             self.list.show(numbers, cursor)
-            self._show_heads(more)
+            self._looking = more
+            self._show_heads()
             self._show_preview()
+            await asyncio.sleep(BREATH * more)
 
     def on_rows_moved(self, event: Rows.Moved) -> None:
         event.stop()
@@ -125,8 +138,8 @@ class Samples(Pane):
     async def _load(self) -> None:
         top = self.list.scroll_offset.y
         await self._hold(self.list.items[max(0, top - AHEAD) : top + self.size.height + AHEAD])
-        self.list.refresh()
-        self._show_heads(False)
+        self.list.redraw()
+        self._show_heads()
         self._show_preview()
 
     async def _hold(self, numbers: Sequence[int]) -> None:
@@ -144,30 +157,30 @@ class Samples(Pane):
         usual = wording.views_of(self.run["kind"]).columns.get(self.selection.role, ("step",))
         for name in dict.fromkeys(["key", *usual, "score"]):
             if values := [each[name] for each in samples if each.get(name) not in (None, "")]:
-                least = self.widths.get(name, len(name) + (name != "key"))
-                self.widths[name] = min(WIDEST, max(least, *map(len, map(wording.value, values))))
+                least = self.widths.get(name, len(name))
+                self.widths[name] = min(WIDEST, max(least, *map(len, map(_written, values))))
                 if isinstance(values[0], int | float) and name not in self.sortable:
                     self.sortable.insert(0 if name == "score" else len(self.sortable), name)
 
-    def _show_heads(self, more: bool) -> None:
+    def _show_heads(self) -> None:
         selection = self.selection
         count = f"{len(selection.numbers):,} of " * bool(selection.query)
-        about = plain(f"  {count}{selection.looked_at:,}{'…' * more}  ", MUTED)
+        count += wording.count(selection.looked_at, "sample") + " so far" * self._looking
         tabs = [
             (plain(f" {r} ", CHOSEN if r == selection.role else MUTED), partial(self.choose, r))
             for r in self.roles
         ]
         typed = plain(selection.query.typed, WARNING)
         arrow = "↑" if selection.rising else "↓"
-        self.role_menu.show([*tabs, (about, lambda: None)] if tabs else [])
+        self.role_menu.show(tabs)
         heads = [
-            cell(name + arrow, size, "bold $text-accent")
+            cell(name + arrow, size + len(GAP), "bold $text-accent")
             if name == selection.by
-            else cell(name, size, MUTED)
+            else cell(name, size + len(GAP), MUTED)
             for name, size in self.widths.items()
         ]
-        where = row(plain(" where", MUTED), typed) if typed else Content()
-        self.heads.show(where, row(Content(), *heads, plain("text" * bool(heads), MUTED)))
+        about = row(plain(f" {count}{', where' * bool(typed)}" * bool(tabs), MUTED), typed)
+        self.heads.show(about, row(*heads, plain("text" * bool(heads), MUTED), gap="").pad_left(1))
 
     def _line(self, number: int, width: int) -> Content:
         if (sample := self.held.get(number)) is None:
@@ -178,7 +191,9 @@ class Samples(Pane):
             given = sample.get(name)
             quiet = name == "key" or given is False or given is None
             style = f"bold {WARNING}" if given is True else MUTED * quiet
-            return cell(wording.value(given), size, style)
+            return cell(_written(given), size, style)
 
         cells = [field(name, size) for name, size in self.widths.items()]
-        return row(*cells, plain((sample["text"] or sample["prompt"])[:width]))
+        prefix = plain(sample["prompt"][:width] * continues(sample), MUTED)
+        text = sample["text"] if prefix else sample["text"] or sample["prompt"]
+        return row(*cells, prefix + plain(text[:width]), gap=GAP)

@@ -15,7 +15,7 @@ from workbench.tui.panes.base import Pane
 from workbench.tui.text import HEADING, MUTED, cell, plain, row
 from workbench.tui.widgets.lines import Lines
 from workbench.tui.widgets.rows import Rows
-from workbench.tui.widgets.tokens import TokenText, alternatives, chance, measures, spelt
+from workbench.tui.widgets.tokens import TokenText, alternatives, chance, measures, pieces, spelt
 
 Track = tuple[str, str]  # a name and a key, recorded at many steps
 RIVALS = 36  # cells
@@ -29,7 +29,7 @@ class Tokens(Pane):
         Binding("right", "move(1)", "Next token"),
         Binding("left", "move(-1)", "Previous token"),
     ]
-    by = "probability"
+    by = ""  # until the user chooses
 
     def compose(self) -> ComposeResult:
         self.heading, self.text, self.heads = Lines(), TokenText(), Lines()
@@ -47,7 +47,7 @@ class Tokens(Pane):
         return self._sample
 
     def copied(self) -> tuple[str, str] | None:
-        return "".join(position["token"] for position in self.list.items), "the text"
+        return "".join(pieces(self.list.items)), "the text"
 
     def reset(self) -> None:
         self.tracks: dict[Track, list[tuple[int, int]]] = {}  # the step and number of each table
@@ -59,14 +59,16 @@ class Tokens(Pane):
 
     async def catch_up(self) -> None:
         run, names = self.run["id"], ("step", "name", "key")
-        while new := await self.read(rows.columns, TokenTable, run, names, self.last):
-            recorded = [(each["name"], each["key"]) for each in new]
-            for track, each in zip(recorded, new, strict=True):
-                self.tracks.setdefault(track, []).append((each["step"], each["number"]))
-            self.last = new[-1]["number"]
+        while new := await self.read(rows.stored, TokenTable, run, names, self.last):
+            recorded = [(name, TokenTable.key.python_value(key)) for _, _, name, key in new]
+            for track, (place, step, _, _) in zip(recorded, new, strict=True):
+                self.tracks.setdefault(track, []).append((step, place))
+            self.last = new[-1][0]
             if not self.pinned:
                 # It stays with a text for as long as that is being recorded.
                 track = self.at[0] if self.at and self.at[0] in recorded else recorded[-1]
+                if self.run["status"] != "running":
+                    track = self.at[0] if self.at else recorded[0]
                 self.at = track, len(self.tracks[track]) - 1
         wanted = self.at and self.tracks[self.at[0]][self.at[1]][1]
         if wanted is not None and wanted != (self.table or {}).get("number"):
@@ -120,8 +122,8 @@ class Tokens(Pane):
             return
         (track, index), prompt = self.at, (self._sample or {}).get("prompt", "")
         title = row(
-            plain(" · ".join(filter(None, track)), HEADING),
-            plain(f"{list(self.tracks).index(track) + 1}/{len(self.tracks)} ", MUTED),
+            plain(" ".join(filter(None, track)), HEADING),
+            plain(f"‹ {list(self.tracks).index(track) + 1}/{len(self.tracks)} ›  ", MUTED),
             plain(f"step {self.table['step']}", "bold"),
             plain(f"‹ {index + 1}/{len(self.tracks[track])} ›", MUTED),
         )
@@ -132,7 +134,7 @@ class Tokens(Pane):
 
     def _show_position(self) -> None:
         positions, here = self.list.items, self.list.current
-        by = self.by if self.by in measures(positions) else "probability"
+        by = self.by if self.by in measures(positions) else measures(positions)[0]
         self.text.show(positions, by, self.list.cursor)
         self.rivals.show(*(alternatives(here, RIVALS - 2) if here else ()))
 

@@ -30,7 +30,7 @@ ABOUT_THE_RUN = {
     "priority": "Higher goes first.",
     "after": "Start when these runs are done: ids, with commas.",
 }
-KEYS = "↑↓ move · ←→ choose · enter queues · ^y copies the command · esc"
+KEYS = "↑↓ move · ←→ choose · ^s queues · ^y copies the command · esc"
 
 
 def _choices(annotation: Any) -> dict[str, Any]:
@@ -55,8 +55,8 @@ class NewRun(ModalScreen[list[int]]):
         Binding("escape", "dismiss([])", "Back"),
         Binding("ctrl+s", "submit", "Queue", priority=True),
         Binding("ctrl+y", "yank", "Copy the command"),
-        Binding("down", "app.focus_next", "Next"),
-        Binding("up", "app.focus_previous", "Previous"),
+        Binding("down", "app.focus_next", "Next", priority=True),  # or the form would scroll
+        Binding("up", "app.focus_previous", "Previous", priority=True),
     ]
 
     def __init__(self, read: Reader, kind: str, given: Mapping[str, Any]) -> None:
@@ -92,6 +92,7 @@ class NewRun(ModalScreen[list[int]]):
             await self.body.remove_children()
             await self.body.mount(*map(self._field, names + changed), self.unfold, self.rest)
         await self.action_fold(True)
+        self.which.explain()
 
     def _field(self, name: str) -> Field:
         model, given = self.model, self.drafts[self.kind].get(name)
@@ -123,7 +124,6 @@ class NewRun(ModalScreen[list[int]]):
             self.drafts[self.kind], self.kind = self._entered(), kind
             self.drafts.setdefault(kind, {})
             await self._lay_out()
-            self.which.on_descendant_focus()
         self._check()
 
     def on_input_submitted(self) -> None:

@@ -87,7 +87,7 @@ class MainScreen(RunActions, Screen[None]):
             self.list.marked &= self.board.runs.keys()
             self.list.fill(self.board.ordered, select)
         elif self.board.running:
-            self.list.refresh_top(len(self.board.running) + 1)
+            self.list.redraw(len(self.board.running) + 1)  # they stand first, under a heading
         if not whole:
             gc.freeze()  # or each full collection would walk through every run, and hold a key up
         self._show(answers)

@@ -67,7 +67,7 @@ class SampleScreen(ModalScreen[None]):
         if sample := await self.read(rows.one, Sample, self.run["id"], self.listed.current):
             self.sample, place = sample, f"{self.listed.cursor + 1:,}/{len(self.listed.items):,}"
             origin, own, copies = await self.read(kin.family, sample)
-            self.box.border_title = plain(f"{wording.title(self.run)} · {sample['role']} {place}")
+            self.box.border_title = plain(f"{sample['role']} {place} · {wording.title(self.run)}")
             self.view.show(origin, own)
             self.copies.show(paragraphs(map(_copy, range(1, len(copies) + 1), copies)))
             self.box.scroll_home(animate=False)

@@ -9,7 +9,7 @@ from textual.content import Content
 from plots.shaping import Plot
 from workbench.tui.charts import grids
 from workbench.tui.charts.curves import curves
-from workbench.tui.text import HEADING, MUTED, plain, row
+from workbench.tui.text import HEADING, MUTED, plain
 from workbench.tui.widgets.lines import Drawing
 from workbench.tui.widgets.rows import Rows
 
@@ -36,8 +36,11 @@ class ChartView(Drawing):
     def draw(self, width: int, height: int) -> Sequence[Content]:
         if self.panel is None:
             return [plain("No measurements yet.", MUTED)]
-        title = row(plain(_title(self.panel), HEADING), plain(self.place, MUTED), gap="  ")
-        draw = _DRAW.get(self.panel[0].chart.kind, curves)
+        plot, name = self.panel
+        rest = plain(f" · {name}" * bool(name), HEADING) + plain(f"  {self.place}", MUTED)
+        room = max(width // 3, width - rest.cell_length)
+        title = plain(plot.chart.title, HEADING).truncate(room, ellipsis=True) + rest
+        draw = _DRAW.get(plot.chart.kind, curves)
         lines = draw(*self.panel, width, height - 1)
         if len(lines) >= height:  # a legend's last line didn't fit
             lines = draw(*self.panel, width, height - 2)

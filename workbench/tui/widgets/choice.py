@@ -14,7 +14,8 @@ from workbench.tui.widgets.lines import Drawing
 
 class Choice(Drawing, can_focus=True):
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("right,l,space,enter", "turn(1)", "Next"),
+        Binding("right,l,space", "turn(1)", "Next"),
+        Binding("enter", "app.focus_next", "Keep"),
         Binding("left,h", "turn(-1)", "Previous"),
     ]
 

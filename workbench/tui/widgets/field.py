@@ -83,7 +83,7 @@ class Field(Widget):
         """One that isn't `real` only says where the value will come from."""
         self._default = wording.typed(default) * real
         if isinstance(self.input, Input):
-            self.input.placeholder = visible(wording.typed(default))
+            self.input.placeholder = visible(wording.typed(default)) or "–"
         elif self.input.default != default:
             self.input.default = default
             self.input.redraw()
@@ -91,7 +91,7 @@ class Field(Widget):
     def complain(self, problem: str) -> None:
         if problem != self.problem:
             self.problem = problem
-            self._explain()
+            self.explain()
 
     def on_input_changed(self, event: Input.Changed) -> None:
         event.stop()
@@ -105,13 +105,13 @@ class Field(Widget):
         self.post_message(self.Changed(self))
 
     def on_descendant_focus(self) -> None:
-        self._explain()
+        self.explain()
         if self.source:
             self._lookup.restart()
 
     def on_descendant_blur(self) -> None:
         self._typing = False
-        self._explain()
+        self.explain()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         """Tab completes only what is being typed. Otherwise it moves on."""
@@ -148,7 +148,7 @@ class Field(Widget):
         if self._taken is None:
             self.options = await read(completion.options, names, self.setting, typed)
         self.preview = Content()
-        self._explain()
+        self.explain()
         await asyncio.sleep(PAUSE)
         if not (source := typed or self._default):
             return
@@ -160,9 +160,9 @@ class Field(Widget):
             room = max(20, self.input.size.width - 1)
             firsts = [cell(f"  {line}", room, MUTED) for line in lines[1:]]
             self.preview = stack([plain(f"✓ {lines[0]}", GOOD), *firsts] if lines else [])
-        self._explain()
+        self.explain()
 
-    def _explain(self) -> None:
+    def explain(self) -> None:
         here = self.screen.focused is self.input
         parts = [plain(f"✗ {self.problem}", BAD)] * bool(self.problem)
         if here:

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
+from rich.segment import Segment
 from textual import events
 from textual.cache import LRUCache
 from textual.content import Content
 from textual.strip import Strip
 from textual.style import Style
-from textual.visual import Visual
 from textual.widget import Widget
 from textual.widgets import Static
 
@@ -19,8 +19,9 @@ def paint(widget: Widget, line: Content, width: int, style: Style) -> Strip:
     key = line.plain, tuple(line.spans), width, style, widget.app.theme
     if (strip := _painted.get(key)) is None:
         line = line.truncate(width, ellipsis=True, pad=True)
-        strips = Visual.to_strips(widget, line, width, 1, style, apply_selection=False)
-        _painted[key] = strip = strips[0] if strips else Strip.blank(width, style.rich_style)
+        pieces = line.render(style, "", widget.app.stylesheet.parse_style)
+        segments = [Segment(text, own.rich_style) for text, own in pieces]
+        _painted[key] = strip = Strip(segments, width)
     return strip
 
 

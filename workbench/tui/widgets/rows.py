@@ -6,8 +6,9 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from textual import events
 from textual.binding import Binding, BindingType
+from textual.cache import LRUCache
 from textual.content import Content
-from textual.geometry import Size
+from textual.geometry import Region, Size
 from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
@@ -49,6 +50,8 @@ class Rows(ScrollView, Generic[Item], can_focus=True):
         self.draw, self.empty = draw, empty
         self.items: Sequence[Item] = []
         self.cursor = 0
+        self._look = 0, False, ""
+        self._strips: LRUCache[object, Strip] = LRUCache(300)
 
     @property
     def current(self) -> Item | None:
@@ -66,10 +69,28 @@ class Rows(ScrollView, Generic[Item], can_focus=True):
         self.cursor = self._nearest(before if cursor is None else cursor)
         if self.cursor != before:
             self.call_after_refresh(self._reveal)
-        self.refresh()
+        self.redraw()
+
+    def redraw(self, lines: int | None = None) -> None:
+        """The items have changed, or so many at the top have. Scrolling alone draws none anew."""
+        self._strips.clear()
+        if lines is None:
+            self.refresh()
+        elif self.scroll_offset.y < lines:
+            self.refresh_lines(0, lines)
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        self._look = self.scrollable_content_region.width, self.has_focus, self.app.theme
+        return super().render_lines(crop)
 
     def render_line(self, y: int) -> Strip:
-        index, width = y + self.scroll_offset.y, self.scrollable_content_region.width
+        index = y + self.scroll_offset.y
+        key = index, index == self.cursor, self._look
+        if (strip := self._strips.get(key)) is None:
+            self._strips[key] = strip = self._strip(index, self._look[0])
+        return strip
+
+    def _strip(self, index: int, width: int) -> Strip:
         style, mark = self.visual_style, Content(" ")
         if index >= len(self.items):
             line = plain("" if index else self.empty, MUTED)

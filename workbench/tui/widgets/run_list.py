@@ -17,6 +17,7 @@ from workbench.tui.widgets.rows import Rows
 
 RUNNING, QUEUE, NEWS, EARLIER, ENDED = "Running", "Queue", "Since last visit", "Earlier", "Ended"
 OPEN_UP_TO = 8  # a larger group starts folded
+_ID = itemgetter("id")
 
 
 @dataclass
@@ -76,12 +77,12 @@ class RunList(Rows[Entry]):
     def fill(self, runs: Sequence[Record], select: int | None = None) -> None:
         """The cursor stays on its run or heading, wherever that moves."""
         self.runs, self._within, was = runs, {}, self.current
-        matching = [run for run in runs if self._matches(run)] if self.filter else runs
+        matching = self.filter.select(runs, itemgetter("searchable"), _named)
         select = select or (self.run or {}).get("id")
         entries = self._entries(matching, select)
-        self._digits = len(str(max(map(itemgetter("id"), runs), default=0)))
+        self._digits = len(str(max(map(_ID, runs), default=0)))
         self.empty = "No run matches. esc shows all." if self.filter else "No runs."
-        shown = f"{len(matching):,} of " * bool(self.filter) + f"{len(runs):,}"
+        shown = f"{len(matching):,} of " * bool(self.filter) + wording.count(len(runs), "run")
         self.border_title = plain(f"Runs · {self.filter.typed}" if self.filter else "Runs")
         self._say_count(shown)
         self.show(entries, _place(entries, select, was))
@@ -100,23 +101,15 @@ class RunList(Rows[Entry]):
         ids = {run["id"] for run in self.under_cursor}
         self.marked = self.marked - ids if ids <= self.marked else self.marked | ids
         self._say_count(self._count)
-        self.refresh()
+        self.redraw()
 
     def unmark(self) -> None:
         self.marked = set()
         self.fill(self.runs)
 
-    def refresh_top(self, lines: int) -> None:
-        """Only running runs change without moving, and they stand first."""
-        if self.scroll_offset.y < lines:
-            self.refresh_lines(0, lines)
-
     def _say_count(self, count: str) -> None:
         self._count = count
         self.border_subtitle = plain(f"{len(self.marked):,} marked · " * bool(self.marked) + count)
-
-    def _matches(self, run: Record) -> bool:
-        return self.filter.matches(lambda: run["searchable"], run, run["settings"], run["summary"])
 
     def _entries(self, runs: Iterable[Record], select: int | None) -> list[Entry]:
         sections: dict[str, list[Record]] = {RUNNING: [], QUEUE: [], NEWS: [], ENDED: []}
@@ -147,7 +140,7 @@ class RunList(Rows[Entry]):
                 entries.append(group)
                 if not group.folded:
                     entries += members
-                    self._within.update((run["id"], group) for run in members)
+                    self._within.update(dict.fromkeys(map(_ID, members), group))
         return entries
 
     def _line(self, entry: Entry, width: int) -> Content:
@@ -171,7 +164,13 @@ class RunList(Rows[Entry]):
             plain(entry["kind"], "bold"),
         )
         room = max(1, width - start.cell_length - gist.cell_length - 3)
-        return row(start, cell(entry["label"], room), gist)
+        about = cell(entry["label"] or wording.subject(entry), room, MUTED * (not entry["label"]))
+        return row(start, about, gist)
+
+
+def _named(run: Record, name: str) -> object:
+    """A column of the run, or else a setting, or else a result."""
+    return run[name] if name in run else run["settings"].get(name, run["summary"].get(name))
 
 
 def _grouped(runs: list[Record], in_order: bool) -> list[tuple[str, list[Record]]]:
@@ -180,7 +179,10 @@ def _grouped(runs: list[Record], in_order: bool) -> list[tuple[str, list[Record]
         return [(name, list(own)) for name, own in groupby(runs, itemgetter("group"))]
     groups: dict[object, tuple[str, list[Record]]] = {}
     for run in runs:
-        groups.setdefault(run["group"] or run["id"], (run["group"], []))[1].append(run)
+        if (key := run["group"] or run["id"]) in groups:
+            groups[key][1].append(run)
+        else:
+            groups[key] = run["group"], [run]
     return list(groups.values())
 
 

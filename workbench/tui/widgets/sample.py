@@ -12,25 +12,38 @@ from workbench.tui.widgets.lines import Block
 _IN_THE_TEXT = {"prompt", "text", "perturbed", "role", "key", "step", "score"}
 _UNLISTED = _IN_THE_TEXT | {"run", "number", "parent", "conversation", "turn"}
 BRIEF = 1000  # characters of each text in a preview
+SHORT = 24  # characters of a field that shares its line with others
+UNBROKEN = "\N{NO-BREAK SPACE}"
+
+
+def continues(sample: Record) -> bool:
+    """Whether its text goes on from its prompt, and is no reply. Such samples are scored whole."""
+    return "score" in sample
 
 
 def exchange(sample: Record, limit: int | None = None) -> Content:
     prompt = marked(sample["prompt"][:limit], sample.get("perturbed", []))
     text = plain(sample["text"][:limit], "bold", lines=True)
-    if not (prompt and text):
-        return prompt or text
+    if continues(sample) or not (prompt and text):
+        return prompt + text
     return stack([prompt, row(plain("→", "$text-accent"), text)])
 
 
 def _described(sample: Record, brief: bool) -> Content:
-    about = [sample["key"], f"step {sample['step']}"]
-    title = row(plain(sample["role"], HEADING), plain(" · ".join(filter(None, about)), MUTED))
+    title = row(plain(sample["role"], HEADING), plain(sample["key"]))
+    title += plain(f" · step {sample['step']}", MUTED)
     if sample.get("score") is not None:
         title += plain(f"  score {wording.value(sample['score'])}", "bold $text-accent")
     if brief:
         return stack([title, exchange(sample, BRIEF)])
-    fields = ((k, wording.value(v)) for k, v in sample.items() if k not in _UNLISTED and v != "")
-    return paragraphs([title, exchange(sample), pairs(fields)])
+    fields = {k: wording.value(v) for k, v in sample.items() if k not in _UNLISTED and v != ""}
+    long = [(name, text) for name, text in fields.items() if len(text) > SHORT]
+    short = [
+        plain(name + UNBROKEN, MUTED) + plain(text)
+        for name, text in fields.items()
+        if len(text) <= SHORT
+    ]
+    return paragraphs([title, exchange(sample), row(*short, gap="   "), pairs(long)])
 
 
 class SampleView(Horizontal):

@@ -4,6 +4,7 @@ import math
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import ClassVar
 
 from rich.cells import cell_len
@@ -32,9 +33,18 @@ def spelt(token: str) -> str:
     return token.replace(" ", "␣")
 
 
+def pieces(positions: Sequence[Record]) -> list[str]:
+    """The tokens as they stand in their text. A model of whole words has no spaces in any."""
+    tokens = [each["token"] for each in positions]
+    rivals = (rival["token"] for each in positions for rival in each["alternatives"])
+    if any(" " in token for token in chain(tokens, rivals)):
+        return tokens
+    return tokens[:1] + [f" {token}" for token in tokens[1:]]
+
+
 def measures(positions: Sequence[Record]) -> list[str]:
-    """What these positions can be coloured by."""
-    return ["probability", "rank", *["reward"] * any("reward" in each for each in positions)]
+    """What these positions can be coloured by, the most telling first."""
+    return [*["reward"] * any("reward" in each for each in positions), "probability", "rank"]
 
 
 def _levels(positions: Sequence[Record], by: str) -> tuple[list[int], list[str]]:
@@ -44,8 +54,9 @@ def _levels(positions: Sequence[Record], by: str) -> tuple[list[int], list[str]]
         return levels, [">1000", "≤1000", "≤100", "≤10", "1"]
     if by == "reward":
         values = [each.get("reward", math.nan) for each in positions]
-        finite = [value for value in values if math.isfinite(value)] or [0.0]
-        edges = [min(finite) + (max(finite) - min(finite)) * k / 5 for k in range(1, 5)]
+        finite = sorted(filter(math.isfinite, values)) or [0.0]
+        # By fifths, since one runaway reward would leave a linear scale blank.
+        edges = [finite[len(finite) * k // 5] for k in range(1, 5)]
     else:
         values, edges = [chance(each) for each in positions], list(CHANCES)
     levels = [bisect_right(edges, value) if math.isfinite(value) else 0 for value in values]
@@ -55,12 +66,18 @@ def _levels(positions: Sequence[Record], by: str) -> tuple[list[int], list[str]]
 def alternatives(position: Record, width: int) -> list[Content]:
     """The likeliest tokens at a position, and the one that stands there."""
     listed = list(enumerate(position["alternatives"], start=1))
-    if "token" in position and all(each["token"] != position["token"] for _, each in listed):
+
+    def is_own(each: Record) -> bool:
+        """Several tokens may be spelt alike, as the parts of a character are."""
+        same = each["token"] == position.get("token")
+        return same and math.isclose(each["logprob"], position["logprob"], abs_tol=1e-3)
+
+    if "token" in position and not any(is_own(each) for _, each in listed):
         listed.append((position["rank"], position))
     digits = max((len(str(rank)) for rank, _ in listed), default=1)
     lines = []
     for rank, each in listed:
-        own = each["token"] == position.get("token")
+        own = is_own(each)
         lines.append(
             row(
                 plain("▸" if own else " ", "$text-accent"),
@@ -112,8 +129,8 @@ class TokenText(Drawing):
         """The lines, as each token's index and text."""
         lines: list[list[tuple[int, str]]] = [[]]
         used = 0
-        for index, position in enumerate(self.positions):
-            text = visible(position["token"]) or "∅"
+        for index, piece in enumerate(pieces(self.positions)):
+            text = visible(piece) or "∅"
             if used and used + cell_len(text) > width:
                 lines, used = [*lines, []], 0
             lines[-1].append((index, text))
