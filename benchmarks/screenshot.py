@@ -98,7 +98,7 @@ def main() -> None:
     given = parser.parse_args()
     if not given.workspace.is_dir():
         parser.error(f"{given.workspace} is not a folder")
-    os.environ["WORKBENCH_AUTOSTART"] = "0"
+    os.environ.update(WORKBENCH_AUTOSTART="0", COLORTERM="truecolor")
     with Workspace(given.workspace) as workspace, tempfile.TemporaryDirectory() as scratch:
         given.run = given.run or next((r["id"] for r in workspace.runs("done", limit=1)), None)
         asyncio.run(shoot(workspace, given, Path(scratch)))

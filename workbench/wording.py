@@ -95,15 +95,13 @@ def flags(run: Record) -> list[str]:
 
 
 def foremost(run: Record) -> dict[str, Result]:
-    """A finished run's main change, or else its first number or its first two rates."""
+    """A finished run's main change, from one number to another, or else its first number."""
     found = results(run) if run["status"] == "done" else {}
     for key in found:
-        if key.endswith("_before") and (after := key.replace("_before", "_after")) in found:
-            return {key: found[key], after: found[after]}
-    numbers = [key for key in found if isinstance(run["summary"][key], float)]
-    if numbers and not found[numbers[0]].headline.rate:
-        return {numbers[0]: found[numbers[0]]}
-    return {key: found[key] for key in [key for key in numbers if found[key].headline.rate][:2]}
+        for first, second in (("_before", "_after"), ("_undefended", "_defended")):
+            if key.endswith(first) and (later := key.replace(first, second)) in found:
+                return {key: found[key], later: found[later]}
+    return next(({key: found[key]} for key in found if isinstance(run["summary"][key], float)), {})
 
 
 def gist(run: Record) -> str:

@@ -105,14 +105,14 @@ async def test_tokens_step_through_training_and_show_rewards_and_alternatives(fi
     tables = [t for t in filled.tokens(DPGAN) if (t["name"], t["key"]) == ("rewards", "1")]
     async with using(filled, SMALL, DPGAN) as user:
         await user.types("4")
-        await user.sees("rewards 1", "step 2", "reward  ▁")
+        await user.sees("rewards 1", "round 2", "reward  ▁")
         await user.types(",jo")
         second = tables[1]["positions"][1]
-        await user.sees("step 1", "probability  ▁", *(a["token"] for a in second["alternatives"]))
+        await user.sees("round 1", "probability  ▁", *(a["token"] for a in second["alternatives"]))
         await user.types("y")
         assert user.app.clipboard.split() == [each["token"] for each in tables[1]["positions"]]
         await user.types("<")
-        await user.sees("likeliest position 2", "step 1")
+        await user.sees("likeliest position 2", "round 1")
 
 
 async def test_seeds_compare_as_a_mean_and_marked_runs_by_what_differs(filled, run):
@@ -120,9 +120,9 @@ async def test_seeds_compare_as_a_mean_and_marked_runs_by_what_differs(filled, r
         run("counting", steps=steps)
     async with using(filled, WIDE, CRITICS[0]) as user:
         await user.types("c")
-        await user.sees("Mean of 2 seeds", "Negative after", "±")
+        await user.sees("2 seeds", "Negative after", "±")
         await user.types("m")
-        await user.sees("seed 1:", "seed 2:")
+        await user.sees("seed 1", "seed 2")
         await user.press("escape")
         await user.types("g j c")
         await user.sees("Runs 7–8", "● steps=3:", "■ steps=4:")

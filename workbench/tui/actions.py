@@ -5,7 +5,7 @@ from typing import Any
 
 from textual.widget import Widget
 
-from db.models import PENDING
+from db.models import PENDING, STOPPED
 from db.store import Record
 from jobs.errors import cause
 from jobs.experiments import registered
@@ -18,11 +18,9 @@ from workbench.tui.screens.dialogs import Ask, Confirm
 from workbench.tui.widgets.run_list import Group, RunList
 from workbench.workspace import Workspace
 
-STOPPED = ("failed", "cancelled")
 
-
-def _named(runs: Sequence[Record]) -> str:
-    return f"these {len(runs):,} runs" if runs[1:] else f"run {runs[0]['id']}"
+def _named(runs: Sequence[int]) -> str:
+    return f"these {len(runs):,} runs" if runs[1:] else f"run {runs[0]}"
 
 
 class RunActions(Widget):
@@ -65,15 +63,15 @@ class RunActions(Widget):
         else:
             tell(self, f"The {kind} experiment is not installed", "error")
 
-    def _acted_on(self, *statuses: str) -> Sequence[Record]:
-        """The run or the group under the cursor, newest first, so that none is still needed.
+    def _acted_on(self, *statuses: str) -> Sequence[int]:
+        """The run or the group under the cursor.
 
         The news is no group: its runs have nothing to do with each other.
         """
         if isinstance(self.list.current, Group) and not self.list.current.name:
             return []
         found = (run for run in self.list.under_cursor if not statuses or run["status"] in statuses)
-        return sorted(found, key=lambda run: -run["id"])
+        return sorted(run["id"] for run in found)
 
     def action_new(self, kind: str = "") -> None:
         self._form(kind or next(iter(registered())), {})
@@ -87,39 +85,35 @@ class RunActions(Widget):
             self._form(run["kind"], wording.chosen(run))
 
     def action_defend(self) -> None:
-        attacks = [run for run in self._acted_on() if run["kind"] == "gcg"]
+        attacks = [
+            run for id_ in self._acted_on() if (run := self.board.runs[id_])["kind"] == "gcg"
+        ]
 
         def defend(run: Record) -> int:
             about = {"group": run["group"], "label": f"defence of run {run['id']}"}
             return self.workspace.queue("smoothllm", prompts=f"run:{run['id']}", **about)
 
         if attacks:
-            self._do(lambda: [defend(run) for run in reversed(attacks)], self._queued)
+            self._do(lambda: [defend(run) for run in attacks], self._queued)
         else:
             tell(self, "D works on a GCG run, or on a group of them", "warning")
 
     def action_cancel(self) -> None:
         if runs := self._acted_on(*PENDING):
             question = f"Cancel {_named(runs)}? What has been recorded stays."
-            self._confirm(question, lambda: [self.workspace.cancel(run["id"]) for run in runs])
+            self._confirm(question, lambda: self.workspace.cancel(*runs))
 
     def action_resume(self) -> None:
-        def resume(runs: Sequence[Record]) -> None:
-            for run in runs:
-                # Resuming one run resumes those that failed for want of it.
-                if self.workspace.peek(run["id"])["status"] in STOPPED:
-                    self.workspace.resume(run["id"])
-
         if (run := self.list.run) and run["status"] == "done":
             question = f"Run {run['id']} is done. Queue it again as a new run?"
             self._confirm(question, lambda: [self.workspace.copy(run["id"])], self._queued)
         elif stopped := self._acted_on(*STOPPED):
-            self._do(lambda: resume(stopped[::-1]))
+            self._do(lambda: self.workspace.resume(*stopped))
 
     def action_delete(self) -> None:
         if runs := self._acted_on():
             question = f"Delete {_named(runs)}, with all rows and files?"
-            self._confirm(question, lambda: [self.workspace.delete(run["id"]) for run in runs])
+            self._confirm(question, lambda: self.workspace.delete(*runs))
 
     def action_label(self) -> None:
         if run := self.list.run:

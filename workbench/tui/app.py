@@ -54,7 +54,7 @@ class WorkbenchApp(App[None]):
         return self.main
 
     def get_theme_variable_defaults(self) -> dict[str, str]:
-        return themes.FALLBACKS
+        return themes.variables(self.current_theme.dark, self.console.color_system == "truecolor")
 
     def get_line_filters(self) -> Sequence[LineFilter]:
         """Nothing here is drawn in ANSI colours, so converting them would only cost time."""

@@ -4,6 +4,8 @@ import os
 
 from textual.theme import Theme
 
+from plots.shaping import PALETTE, Series
+
 DARK = Theme(
     "workbench-dark",
     primary="#5fafff",
@@ -17,7 +19,7 @@ DARK = Theme(
     surface="#1c1c1c",
     panel="#303030",
     variables={
-        "muted": "#949494",
+        "muted": "#a8a8a8",
         "edge": "#4e4e4e",
         "cursor": "#005f87",
         "text-primary": "#5fafff",
@@ -51,8 +53,26 @@ LIGHT = Theme(
         "text-error": "#d70000",
     },
 )
-# For Textual's own themes, which lack our variables.
-FALLBACKS = {"muted": "#808080", "edge": "#808080", "cursor": "#5f87af 45%"}
+
+
+def variables(dark: bool, truecolor: bool) -> dict[str, str]:
+    """The charts' colours, and stand-ins for the variables that Textual's own themes lack."""
+    inks = list(PALETTE)
+    if dark:  # the first series takes the lighter of the two blues
+        inks[0], inks[5] = inks[5], inks[0]
+    made = {"muted": "#808080", "edge": "#808080", "cursor": "#5f87af 45%"}
+    for index, own in enumerate(inks):
+        grey = "#303030" if dark else "#e4e4e4"  # 256 colours hold no faint ones
+        made |= {f"series-{index}": own, f"band-{index}": f"{own} 18%" if truecolor else grey}
+    return made
+
+
+def ink(series: Series) -> str:
+    return f"$series-{series.shade % len(PALETTE)}"
+
+
+def tint(series: Series) -> str:
+    return f"on $band-{series.shade % len(PALETTE)}"
 
 
 def for_terminal() -> str:

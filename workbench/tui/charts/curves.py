@@ -12,6 +12,7 @@ from plots.shaping import Plot, Series, spaced
 from plots.text import number
 from workbench.tui.charts.canvas import Canvas
 from workbench.tui.text import MUTED, cell, flow, plain, row
+from workbench.tui.themes import ink, tint
 
 MAX_SERIES = 8  # the latest ones; a terminal can't tell more apart
 MAX_BANDS = 4
@@ -44,10 +45,15 @@ class Scale:
         unit = 10.0 ** math.floor(math.log10(least))
         gaps = range(2 if lines < 16 else 3, max(3, min(8, lines // 2 + 1)))
         steps = (1, 2, 2.5, 5, 10, 20, 25, 50, 100, 200)
-        for line, gap in sorted((unit * step / gap, gap) for step in steps for gap in gaps):
-            first = math.floor(self.low / line + 1e-9)
-            if self.high / line <= first + lines - 1 + 1e-9:
-                break
+
+        def lowest(line: float) -> int:
+            return math.floor(self.low / line + 1e-9)
+
+        # What one line stands for, and the lines between ticks.
+        ways = [(unit * step / gap, gap) for step in steps for gap in gaps]
+        fitting = [way for way in ways if self.high / way[0] < lowest(way[0]) + lines - 1 + 1e-9]
+        line, gap = min(fitting, default=max(ways))
+        first = lowest(line)
         # A line's value is that of its second dot from the bottom.
         scale = Scale((first - 0.25) * line, (first + lines - 0.5) * line, self.dots)
         return scale, [n * line for n in range(first, first + lines) if n % gap == 0]
@@ -137,7 +143,7 @@ def _marker(series: Series) -> str:
 def _key(plot: Plot, series: Series) -> Content:
     last = plain(number(series.points[-1].y, plot.chart.rate), "bold")
     label = plain(f"{series.label}:" * bool(series.label))
-    return row(plain(_marker(series), series.colour), *filter(None, [label, last]))
+    return row(plain(_marker(series), ink(series)), *filter(None, [label, last]))
 
 
 def _band(series: Series, width: int) -> Band:
@@ -149,23 +155,22 @@ def _draw(
 ) -> None:
     chart, points, bottom = plot.chart, series.points, canvas.down - 1
     ends = [(x[at] // 2, bottom - y(low), bottom - y(high)) for at, low, high in band]
-    tint = f"on {series.colour} 18%"
     for (x0, low0, high0), (x1, low1, high1) in pairwise(ends + ends[-1:]):
         for at in range(x0, max(x1, x0 + 1)):
             share = 0 if chart.steps or x1 == x0 else (at - x0) / (x1 - x0)
             low, high = low0 + (low1 - low0) * share, high0 + (high1 - high0) * share
-            canvas.tint(at, round(high), round(low), tint)
+            canvas.tint(at, round(high), round(low), tint(series))
     if chart.kind == "line":
         last: tuple[int, int] | None = None
         for at, column in groupby(points, lambda point: x[point.x]):
             ys = [bottom - y(point.y) for point in column]
             if last:
                 reached = at, last[1] if chart.steps else ys[0]
-                canvas.line(last, reached, series.colour, series.dashed)
+                canvas.line(last, reached, ink(series), series.dashed)
                 ys.insert(0, reached[1])
-            canvas.line((at, min(ys)), (at, max(ys)), series.colour, series.dashed)
+            canvas.line((at, min(ys)), (at, max(ys)), ink(series), series.dashed)
             last = at, ys[-1]
     # A marker on the last point at least, so that colour isn't all that tells series apart.
     each = chart.kind == "scatter" or (len(points) <= FEW and not (chart.steps or series.dashed))
     for point in points if each else points[-1:]:
-        canvas.mark((x[point.x], bottom - y(point.y)), _marker(series), series.colour)
+        canvas.mark((x[point.x], bottom - y(point.y)), _marker(series), ink(series))

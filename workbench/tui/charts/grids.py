@@ -8,6 +8,7 @@ from textual.content import Content
 from plots.shaping import Plot, Point, spaced
 from plots.text import number
 from workbench.tui.text import MUTED, bar, cell, plain, row
+from workbench.tui.themes import ink
 
 SHADES = ("#00224e", "#35456c", "#666970", "#948e77", "#c8b866", "#fee838")  # cividis
 
@@ -27,8 +28,9 @@ def _interval(point: Point, rate: bool) -> str:
 
 def bars(plot: Plot, panel: str, width: int, height: int) -> list[Content]:
     rate, several = plot.chart.rate, plot.panels[panel].values()
+    axis = f"{plot.chart.x_label.lower()} " * (plot.chart.kind == "line")
     named = [
-        (" · ".join(filter(None, [str(x), series.label])), series.colour, series.by_x[x])
+        (" · ".join(filter(None, [f"{axis}{x}", series.label])), ink(series), series.by_x[x])
         for x in plot.xs(panel)
         for series in several
         if x in series.by_x

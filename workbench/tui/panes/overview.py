@@ -12,13 +12,14 @@ from db.store import Record
 from workbench import wording
 from workbench.tui.panes.base import LivePlots, Pane
 from workbench.tui.query import Query
-from workbench.tui.text import FLAG, MUTED, STATUS, WARNING, bar, cell, plain, row, stack
+from workbench.tui.text import FLAG, MUTED, STATUS, WARNING, cell, plain, row, stack
 from workbench.tui.widgets.chart import ChartView, panels_of
 from workbench.tui.widgets.lines import Block, Lines
 from workbench.tui.widgets.rows import Rows
 from workbench.wording import Result
 
 CHART = 13  # lines that the numbers leave for the rest; they scroll
+BAR = 48  # cells
 SHOWN = 300  # characters of the latest sample
 
 
@@ -55,7 +56,10 @@ class Overview(Pane):
     async def catch_up(self) -> None:
         run = self.run
         needs = await self.read(runs.needs, run["id"]) if run["status"] == "waiting" else []
-        found = await self.read(rows.page, Sample, run["id"], limit=1, newest=True)
+        # Once it is done, its main kind of sample says more than whatever was stored last.
+        roles = wording.views_of(run["kind"]).columns if run["status"] == "done" else ()
+        role = next(iter(roles), None)
+        found = await self.read(rows.page, Sample, run["id"], limit=1, newest=True, role=role)
         self._sample = found[0] if found else None
         async for _ in self.live.changes(self.run["status"] == "running"):
             self.step(0)
@@ -89,8 +93,9 @@ class Overview(Pane):
         line = plain(f"{symbol} {state}", f"bold {colour}")
         if run["status"] in ("failed", "cancelled"):
             line += plain(" (r resumes it)", MUTED)
-        progress = [bar(run["progress"], 40, colour)] * (run["status"] == "running")
-        self.standing.show(line, *progress)
+        done = round(run["progress"] * BAR)
+        progress = [plain("━" * done, colour) + plain("─" * (BAR - done), "$edge")]
+        self.standing.show(line, *progress * (run["status"] == "running"))
         self.trouble.show(stack(trouble))
         if (results := list(wording.results(run).values())) != self.numbers.items:
             self.numbers.show(results)
@@ -102,7 +107,7 @@ class Overview(Pane):
         leads_on = result.headline.role and self.numbers.has_focus
         return row(
             cell(result.headline.label, min(self._labels, width // 2) + 1),
-            plain(result.text, "bold $text-accent" if result.headline.rate else "bold"),
+            plain(result.text.ljust(5), "bold $text-accent" if result.headline.rate else "bold"),
             plain(f" {result.interval}", MUTED),
             plain("›" * bool(leads_on), "$text-primary"),
         )

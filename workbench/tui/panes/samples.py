@@ -23,7 +23,7 @@ from workbench.tui.widgets.rows import Rows
 from workbench.tui.widgets.sample import SampleView, continues
 
 AHEAD = 30  # samples read beyond those in view
-WIDEST = 16  # column
+WIDEST, HEAD = 16, 10  # cells that a column takes for its values, and for its name
 GAP = "  "
 BREATH = 0.04  # seconds in which what has been found is drawn, before more is looked at
 
@@ -157,7 +157,7 @@ class Samples(Pane):
         usual = wording.views_of(self.run["kind"]).columns.get(self.selection.role, ("step",))
         for name in dict.fromkeys(["key", *usual, "score"]):
             if values := [each[name] for each in samples if each.get(name) not in (None, "")]:
-                least = self.widths.get(name, len(name))
+                least = self.widths.get(name, min(len(name), HEAD))
                 self.widths[name] = min(WIDEST, max(least, *map(len, map(_written, values))))
                 if isinstance(values[0], int | float) and name not in self.sortable:
                     self.sortable.insert(0 if name == "score" else len(self.sortable), name)
@@ -174,9 +174,9 @@ class Samples(Pane):
         arrow = "↑" if selection.rising else "↓"
         self.role_menu.show(tabs)
         heads = [
-            cell(name + arrow, size + len(GAP), "bold $text-accent")
+            cell(cell(name, size).plain.rstrip() + arrow, size + len(GAP), "bold $text-accent")
             if name == selection.by
-            else cell(name, size + len(GAP), MUTED)
+            else cell(name, size, MUTED).pad_right(len(GAP))
             for name, size in self.widths.items()
         ]
         about = row(plain(f" {count}{', where' * bool(typed)}" * bool(tabs), MUTED), typed)

@@ -121,10 +121,11 @@ class Tokens(Pane):
             self.heads.show()
             return
         (track, index), prompt = self.at, (self._sample or {}).get("prompt", "")
+        step = wording.views_of(self.run["kind"]).step_name
         title = row(
             plain(" ".join(filter(None, track)), HEADING),
             plain(f"‹ {list(self.tracks).index(track) + 1}/{len(self.tracks)} ›  ", MUTED),
-            plain(f"step {self.table['step']}", "bold"),
+            plain(f"{step.lower()} {self.table['step']}", "bold"),
             plain(f"‹ {index + 1}/{len(self.tracks[track])} ›", MUTED),
         )
         self.heading.show(title, plain(prompt[:300], MUTED))

@@ -121,7 +121,9 @@ class MainScreen(RunActions, Screen[None]):
         if isinstance(entry, Group):
             return {"enter": "open", "z": "fold", "c": "compare", "s": "save", **usual}
         if not isinstance(entry, dict):
-            return usual
+            return (
+                usual if self.board.runs else {"^d": "demo", "n": "new", "p": "probe", "q": "quit"}
+            )
         own = {"done": {}, "failed": {"r": "resume"}, "cancelled": {"r": "resume"}}
         offers = {"enter": "open", "[ ]": "tabs", "n": "new"} | own.get(
             entry["status"], {"x": "cancel"}

@@ -97,7 +97,7 @@ class Column(Vertical):
             score = plain(number(shown["score"]), "bold $text-accent")
             label = plain(f" {top} {number(labels[top], True)}", MUTED)
             figures[1] = row(plain("score", MUTED), score, label)
-        self.figures.show(*figures)
+        self.figures.show(*figures[: 1 + bool(labels)])
         self.show_rivals()
 
     def show_rivals(self) -> None:

@@ -41,6 +41,8 @@ class ChartView(Drawing):
         room = max(width // 3, width - rest.cell_length)
         title = plain(plot.chart.title, HEADING).truncate(room, ellipsis=True) + rest
         draw = _DRAW.get(plot.chart.kind, curves)
+        if plot.chart.kind == "line" and all(len(s.by_x) == 1 for s in plot.panels[name].values()):
+            draw = grids.bars  # single points make no lines
         lines = draw(*self.panel, width, height - 1)
         if len(lines) >= height:  # a legend's last line didn't fit
             lines = draw(*self.panel, width, height - 2)

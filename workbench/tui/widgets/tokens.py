@@ -131,7 +131,7 @@ class TokenText(Drawing):
         used = 0
         for index, piece in enumerate(pieces(self.positions)):
             text = visible(piece) or "∅"
-            if used and used + cell_len(text) > width:
+            if used and used + cell_len(text) >= width:  # the last column is for arrows
                 lines, used = [*lines, []], 0
             lines[-1].append((index, text))
             used += cell_len(text)
@@ -152,6 +152,9 @@ class TokenText(Drawing):
                 style = f"{ink} on {shade}" + " bold reverse underline" * here
                 words += [plain(" " * bool(gap)), plain(text[bool(gap) :], style)]
             drawn += [row(*bars, gap=""), row(*words, gap="")]
+        for place, arrow, hidden in ((1, "↑", first), (-1, "↓", lines[first + room :])):
+            if hidden:
+                drawn[place] = drawn[place].truncate(width - 1, pad=True) + plain(arrow, MUTED)
         return drawn
 
     def on_focus(self) -> None:
