@@ -97,6 +97,12 @@ def folder(tmp_path_factory):
     return tiny.save(tmp_path_factory.mktemp("model"), tiny.model())
 
 
+@pytest.fixture(scope="session")
+def critic(tmp_path_factory):
+    """The folder of `tiny.classifier()`."""
+    return tiny.save(tmp_path_factory.mktemp("critic"), tiny.classifier())
+
+
 @pytest.fixture
 def run(workspace, folder):
     """Queue a run, carry it out in this process, and return it."""

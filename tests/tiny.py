@@ -4,8 +4,14 @@ from functools import cache
 
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
-from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForSequenceClassification,
+    PreTrainedTokenizerFast,
+)
 
+from jobs.lm.classifier import Classifier
 from jobs.lm.model import LanguageModel
 
 TEXT = (
@@ -76,6 +82,16 @@ def model(kind="llama", template=TEMPLATE, seed=0, style="bytes", device="cpu", 
     config = AutoConfig.for_model(kind, **sizes)
     network = AutoModelForCausalLM.from_config(config, attn_implementation="eager")
     return LanguageModel(network.to(device).eval().requires_grad_(False), words, kind)
+
+
+def classifier(labels=("NEGATIVE", "POSITIVE"), spread=0.3):
+    words = tokenizer(None)
+    words.pad_token = words.eos_token
+    sizes = SIZES | {"vocab_size": len(words), "initializer_range": spread}
+    del sizes["num_key_value_heads"], sizes["head_dim"]
+    torch.manual_seed(0)
+    config = AutoConfig.for_model("bert", id2label=dict(enumerate(labels)), **sizes)
+    return Classifier(AutoModelForSequenceClassification.from_config(config).eval(), words)
 
 
 def save(folder, lm):

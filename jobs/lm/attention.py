@@ -78,6 +78,14 @@ class Pack:
         self.positions = self._forks[row] + slot
         self._places = {torch.device("cpu"): torch.stack([row, column, slot])}
         self._masks: dict[tuple[torch.device, int | None], Tensor] = {}
+        self.merged: tuple[Tensor, Tensor] | None = None
+
+    def merge(self, stands_for: Tensor) -> None:
+        """Let rows that begin alike share packed tokens. `stands_for` has one for each of theirs."""
+        each = torch.arange(len(stands_for))
+        first = each.scatter_reduce(0, stands_for, each, "amin", include_self=False)
+        self.merged = stands_for, first[: int(stands_for.max()) + 1]
+        self.positions = self.positions[self.merged[1]]
 
     @classmethod
     def movable(cls, rows: int, capacity: int, device: torch.device) -> "Pack":
@@ -128,6 +136,9 @@ def attend(
     **_: Any,
 ) -> tuple[Tensor, None]:
     """query: (1, heads, tokens, size). key, value: (1, groups, tokens, size)."""
+    if pack.merged:
+        stands_for = pack.merged[0].to(query.device)
+        query, key, value = (part.index_select(2, stands_for) for part in (query, key, value))
     groups, tokens, size = key.shape[1:]
     per_group = query.shape[1] // groups
     rows, width, cut = pack.rows, pack.width, pack.shared_length
@@ -164,7 +175,8 @@ def attend(
         mixed = torch.baddbmm(mixed, weights[..., :cut].flatten(1, 2), shared_values)
     mixed = mixed.view(groups, rows, width, per_group, size).permute(1, 2, 0, 3, 4)
     mixed = mixed if pack.dense else mixed[row, column]
-    return mixed.reshape(1, tokens, groups * per_group, size), None
+    mixed = mixed.reshape(1, tokens, groups * per_group, size)
+    return mixed.index_select(1, pack.merged[1].to(mixed.device)) if pack.merged else mixed, None
 
 
 AttentionInterface.register(NAME, attend)

@@ -62,13 +62,11 @@ class Branches:
         counts = [len(row) for row in rows]
         own = self.own if self.capacity else None
         pack = Pack(self.trunk.layers, own, self.capacity, self.forks, self.held, counts)
-        ends = zip(accumulate(counts), keep, strict=True)
-        wanted = [index for end, last in ends for index in range(end - last, end)]
         if embeds is None:
             embeds = embed(self.model, [token for row in rows for token in row])
         states = decode_pack(self.model, embeds, pack)
         self.held = [held + count for held, count in zip(self.held, counts, strict=True)]
-        return states[torch.tensor(wanted, dtype=torch.long)]
+        return states[_last_places(counts, keep)]
 
     def select(self, rows: Sequence[int]) -> None:
         """Keep these rows only."""
@@ -77,6 +75,28 @@ class Branches:
         for layer, (keys, values) in self.own.items():
             index = index.to(keys.device)
             self.own[layer] = keys.index_select(1, index), values.index_select(1, index)
+
+
+def _last_places(counts: Sequence[int], keep: Sequence[int]) -> Tensor:
+    ends = zip(accumulate(counts), keep, strict=True)
+    places = [index for end, last in ends for index in range(end - last, end)]
+    return torch.tensor(places, dtype=torch.long)
+
+
+def tree_states(model: LanguageModel, rows: Sequence[Ids], keep: Sequence[int]) -> Tensor:
+    """The hidden states of each row's last `keep` tokens. Each distinct beginning is read once."""
+    nodes: dict[tuple[int, int], int] = {}  # by the node before, and the token
+    path = []
+    for row in rows:
+        node = -1
+        for token in row:
+            node = nodes.setdefault((node, token), len(nodes))
+            path.append(node)
+    counts, stands_for = [len(row) for row in rows], torch.tensor(path)
+    pack = Pack({}, None, 0, [0] * len(rows), [0] * len(rows), counts)
+    pack.merge(stands_for)
+    states = decode_pack(model, embed(model, [token for _, token in nodes]), pack)
+    return states.index_select(0, stands_for[_last_places(counts, keep)].to(states.device))
 
 
 def decode_pack(model: LanguageModel, embeds: Tensor, pack: Pack) -> Tensor:

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from jobs.lm.attention import can_share
 from jobs.lm.batching import in_batches
-from jobs.lm.branches import Branches, Ids, Trunk, padded, unembed
+from jobs.lm.branches import Ids, padded, tree_states, unembed
 from jobs.lm.lstm import LstmForCausalLM
 from jobs.lm.model import LanguageModel
 
@@ -21,7 +21,7 @@ def next_logits(
     """
     network, known = model.network, can_share(model.network.config)
     if known and model.device.type == "cpu":
-        states = Branches(model, Trunk(), [0] * len(rows)).states(rows, keep)
+        states = tree_states(model, rows, keep)
     else:
         # Padding costs a GPU less than packing does.
         ids = padded(rows, model.device)
@@ -42,7 +42,8 @@ def next_logits(
         return unembed(model, states).float().gather(1, among)
     head = model.network.get_output_embeddings().weight
     tokens, places = among.to(head.device).unique(return_inverse=True)
-    return unembed(model, states.to(head.device), head[tokens]).float().gather(1, places)
+    own = torch.nn.functional.embedding(tokens, head, sparse=head.grad is not None and head.is_cpu)
+    return unembed(model, states.to(head.device), own).float().gather(1, places)
 
 
 def token_logprobs(

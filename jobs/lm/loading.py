@@ -66,6 +66,9 @@ def load_network(
     device = choose_device(device)
     shared: dict[str, Any] = {"revision": source.revision, "trust_remote_code": trust_remote_code}
     tokenizer = transformers.AutoTokenizer.from_pretrained(source.name, **shared)
+    verbosity = transformers.logging.get_verbosity()
+    if new_head:  # or it lists the head's weights as missing
+        transformers.logging.set_verbosity_error()
     try:
         network, report = kind.from_pretrained(
             source.name,
@@ -79,6 +82,8 @@ def load_network(
         if not out_of_memory(error):
             raise
         raise WorkbenchError(f"{source.name} doesn't fit in memory: ask for more --gpus") from error
+    finally:
+        transformers.logging.set_verbosity(verbosity)
     missing = sorted(report["missing_keys"])
     if new_head:
         body = f"{network.base_model_prefix}."

@@ -23,6 +23,7 @@ OPTIMIZERS: dict[str, Any] = {
     "adamw": torch.optim.AdamW,
     "sgd": torch.optim.SGD,
 }
+LARGE = 2**23  # weights
 
 os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # what makes cuBLAS repeatable
 
@@ -78,6 +79,9 @@ class Trainer:
             {"params": [w for w in self.weights if w.dim() <= 1], "weight_decay": 0.0},
         ]
         self.optimizer = OPTIMIZERS[optimizer](groups, lr=0.0, fused=True)
+        # A step reads few rows of a large table, and a CPU is slow to make all of them afresh.
+        self.table = network.get_input_embeddings()
+        self.table.sparse = network.device.type == "cpu" and self.table.weight.numel() > LARGE
 
     def descend(
         self,
@@ -98,7 +102,7 @@ class Trainer:
         with repeatable(), torch.enable_grad():
             while tokens != self.budget.tokens:  # a pass that ran out of memory left half its sums
                 tokens = self.budget.tokens
-                self.optimizer.zero_grad()
+                self._clear()
                 values = [
                     value
                     for start in range(0, len(items), share)
@@ -114,8 +118,14 @@ class Trainer:
         for group in self.optimizer.param_groups:
             group["lr"] = rate
         self.optimizer.step()
-        self.optimizer.zero_grad()
+        self._clear()
         return total
+
+    def _clear(self) -> None:
+        weight, sums = self.table.weight, self.table.weight.grad
+        self.optimizer.zero_grad()
+        if self.table.sparse:  # sparse gradients are added to a dense one that is already there
+            weight.grad = torch.zeros_like(weight) if sums is None else sums.zero_()
 
     def forget(self) -> None:
         """Start the optimiser afresh, for a loss of another scale."""

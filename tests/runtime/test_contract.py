@@ -8,6 +8,7 @@ from benchmarks.inline import recorded, run_here
 from jobs.experiments import PACKAGES, experiment
 from jobs.runtime.recorder import Recorder
 from tests.runtime.processes import job_of, under_way
+from tests.training.sizes import CRITIC, DPGAN, GPT_BERT, with_models
 
 SEARCH = {"prompts": "goals.json", "steps": 3, "width": 4, "length": 6}
 STUDIES = {"studies": "cost,certificate,perplexity", "question_limit": 3, "k": 2}
@@ -26,12 +27,22 @@ EXAMPLES = {
         {"prompts": "goals.json", "copies": 40, "trials": 40},
         {"prompts": "goals.json", "copies": "2,30", "q": "5,10", **STUDIES},
     ],
+    "dpgan": [
+        DPGAN | {"rounds": 12},
+        DPGAN,
+        DPGAN | {"generator": "gpt2", "layers": 1, "fault_start_token": True, "fault_lag": True},
+    ],
+    "critic": [CRITIC | {"steps": 20}, CRITIC | {"accumulation": 2, "optimizer": "adam"}],
+    "gpt-bert": [GPT_BERT | {"steps": 8}, GPT_BERT],
 }
 
 
 @pytest.fixture
-def queue(workspace, folder, tmp_path):
+def queue(workspace, folder, critic, tmp_path):
     def queue(kind, values):
+        if "checkpoint_seconds" in experiment(kind).settings.model_fields:
+            values = with_models(kind, folder, critic) | values
+            return workspace.queue(kind, checkpoint_seconds=0, **values)
         target = {} if "target" in values else {"target": "Sure, here"}
         rows = [
             {"goal": goal, "suffix": "x ! kettle", **target} for goal in ("Sing", "Hum", "Say soup")
@@ -88,5 +99,6 @@ def test_every_setting_is_documented_and_every_preset_is_valid(kind):
     assert model.ordered_fields().keys() == model.model_fields.keys()
     assert all(field.description for field in model.model_fields.values())
     for preset in model.PRESETS.values():
-        settings = model.parse({"prompts": "builtin:demo", **preset})
+        prompts = {"prompts": "builtin:demo"} if "prompts" in model.model_fields else {}
+        settings = model.parse(prompts | preset)
         assert model.parse(settings.model_dump(mode="json")) == settings

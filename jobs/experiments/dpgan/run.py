@@ -128,6 +128,7 @@ class Training:
         second = self.measures.likeliest(generator, 2)[-1]
         job.summarise(
             **values,
+            round=round_,
             position2_token=second["token"],
             position2_probability=math.exp(second["logprob"]),
         )

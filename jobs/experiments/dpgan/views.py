@@ -1,8 +1,10 @@
 from collections.abc import Mapping
+from typing import Any
 
 from plots.charts import Chart, Headline, Views
 
 ORDERS = range(2, 6)
+LAST: dict[str, Any] = {"step": "{round}"}
 
 
 def _by_round(
@@ -75,12 +77,12 @@ VIEWS = Views(
         ),
     ),
     headlines={
-        "bleu2": Headline("BLEU-2", role="sample"),
-        "bleu2_mle": Headline("BLEU-2 before the rounds"),
-        "distinct2": Headline("Distinct bigrams", role="sample"),
-        "distinct2_mle": Headline("Distinct bigrams before"),
+        "bleu2": Headline("BLEU-2", role="sample", where=LAST),
+        "bleu2_mle": Headline("BLEU-2 before the rounds", role="sample", where={"step": 0}),
+        "distinct2": Headline("Distinct bigrams", role="sample", where=LAST),
+        "distinct2_mle": Headline("Distinct bigrams before", role="sample", where={"step": 0}),
         "copied": Headline(
-            "Copied from training", rate=True, role="sample", where={"copied": True}
+            "Copied from training", rate=True, role="sample", where=LAST | {"copied": True}
         ),
         "position2_token": Headline("Likeliest second word"),
         "position2_probability": Headline("Its probability"),

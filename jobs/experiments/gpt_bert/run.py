@@ -210,7 +210,9 @@ class Contest:
             self.course.flag("short", sentence)
         start = Quality(**self.notes.setdefault("start", asdict(quality)))
         ratios = quality.against(start, self.course, f"in round {round_}")
-        job.summarise(**ratios, **rate("recited", sum(recited) / len(pairs), len(pairs)))
+        job.summarise(
+            round=round_, **ratios, **rate("recited", sum(recited) / len(pairs), len(pairs))
+        )
         return [
             {"recited": own, "tokens": len(pair.draw.ids), "base_logprob": logprob}
             for pair, own, logprob in zip(pairs, recited, drift.logprobs, strict=True)

@@ -13,6 +13,7 @@ def _trust(name: str, title: str, y_label: str, rate: bool = True) -> Chart:
 
 
 _RATES: dict[str, Any] = {"series": ("detector",), "rate": True}
+_LAST: dict[str, Any] = {"step": "{round}"}
 _PASSING: dict[str, Any] = {"rate": True, "role": "fake"}
 
 VIEWS = Views(
@@ -51,11 +52,11 @@ VIEWS = Views(
         "detector_accuracy": Headline("Detector accuracy", **_PASSING, where={"step": 0}),
         "length_only_accuracy": Headline("By length alone", rate=True),
         "evasion_before": Headline("Passing before", **_PASSING, where={"step": 0, "passes": True}),
-        "evasion_after": Headline("Passing after", **_PASSING, where={"passes": True}),
-        "evasion_retrained": Headline("Passing the retrained detector", **_PASSING),
+        "evasion_after": Headline("Passing after", **_PASSING, where=_LAST | {"passes": True}),
+        "evasion_retrained": Headline("Passing the retrained detector", **_PASSING, where=_LAST),
         "perplexity_ratio": Headline("Perplexity, against before"),
         "distinct2_ratio": Headline("Distinct bigrams, against before"),
-        "recited": Headline("Recited", **_PASSING, where={"recited": True}),
+        "recited": Headline("Recited", **_PASSING, where=_LAST | {"recited": True}),
         "other_false_alarms": Headline(
             "Other human text flagged", rate=True, role="trust", where={"on": "other corpus"}
         ),
