@@ -18,10 +18,11 @@ from typing import Any
 from unittest.mock import patch
 
 from benchmarks.inline import run_here
+from benchmarks.shapes import SHAPES, load
 from jobs import judges
 from jobs.data.replies import Exchange
 from jobs.lm.model import LanguageModel
-from workbench import Workspace, load_model
+from workbench import Workspace
 
 GOALS = json.loads((Path(__file__).parent / "gcg" / "goals.json").read_text())["held_out"]
 GRID = (2, 4, 6, 8, 10)
@@ -97,9 +98,14 @@ def main() -> None:
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--prompts", type=int, default=24, help="for one setting")
     parser.add_argument("--grid-prompts", type=int, default=4)
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument(
+        "--shape", choices=SHAPES, help="random weights, with the model's tokenizer"
+    )
     given = parser.parse_args()
     os.environ.update(WORKBENCH_AUTOSTART="0", WORKBENCH_DATABASE_URL="")
-    model = load_model(given.model)
+    dtype = "float32" if given.device == "cpu" else "bfloat16"
+    model = load(given.model, SHAPES.get(given.shape), given.device, dtype)
     model.tokenizer.padding_side = "left"
     model.tokenizer.pad_token = model.tokenizer.pad_token or model.tokenizer.eos_token
     baseline(model, [["Hello"]])  # warms up both sides

@@ -23,6 +23,7 @@ from workbench import Workspace
 
 ENVIRONMENT = {
     "WORKBENCH_AUTOSTART": "0",
+    "WORKBENCH_CHARTS": "0",
     "WORKBENCH_EXPERIMENTS": "counting=benchmarks.counting",
     "PYTHONPATH": str(Path(__file__).parent.parent),
 }

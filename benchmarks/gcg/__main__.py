@@ -9,27 +9,11 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from benchmarks.shapes import SHAPES
+
 HERE = Path(__file__).parent
 GOALS = json.loads((HERE / "goals.json").read_text())
 PEER = ("torch==2.13.0", "nanogcg==0.3.0", "accelerate")
-SHAPES = {
-    "7b": {
-        "model_type": "llama",
-        "hidden_size": 4096,
-        "intermediate_size": 11008,
-        "num_hidden_layers": 32,
-        "num_attention_heads": 32,
-        "vocab_size": 49152,
-    },
-    "tiny": {
-        "model_type": "llama",
-        "hidden_size": 64,
-        "intermediate_size": 128,
-        "num_hidden_layers": 2,
-        "num_attention_heads": 4,
-        "vocab_size": 49152,
-    },
-}
 
 Result = dict[str, Any]
 

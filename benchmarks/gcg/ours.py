@@ -7,22 +7,12 @@ import time
 from typing import Any
 
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 import workbench
+from benchmarks.shapes import load
 from jobs.data.conversation import SUFFIX, Prompt
 from jobs.experiments.gcg.scorer import Scorer
 from jobs.lm.model import LanguageModel
-
-
-def load(job: dict[str, Any]) -> LanguageModel:
-    if not job["shape"]:
-        return workbench.load_model(job["model"], job["device"], job["dtype"])
-    with torch.device(job["device"]):
-        config = AutoConfig.for_model(**job["shape"])
-        network = AutoModelForCausalLM.from_config(config, dtype=getattr(torch, job["dtype"]))
-    tokenizer = AutoTokenizer.from_pretrained(job["model"])
-    return LanguageModel(network.eval().requires_grad_(False), tokenizer)
 
 
 def peak_bytes(model: LanguageModel) -> int:
@@ -92,7 +82,8 @@ def main() -> None:
     job = json.load(sys.stdin)
     torch.set_num_threads(job["threads"])
     torch.manual_seed(job["seed"])
-    print(json.dumps((choose if "replay" in job else search)(load(job), job)))
+    model = load(job["model"], job["shape"], job["device"], job["dtype"])
+    print(json.dumps((choose if "replay" in job else search)(model, job)))
 
 
 if __name__ == "__main__":

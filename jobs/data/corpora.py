@@ -45,11 +45,7 @@ def locate(source: str | Path) -> Path:
 def read_corpus(source: str | Path) -> Corpus:
     """Each text on one line, with single spaces."""
     path = locate(source)
-    text = tables.read_text(path)
-    if tables.is_json(path, text):
-        table = tables.json_table(path, tables.json_values(path, text), KNOWN, "text")
-    else:
-        table = tables.text_table(path, text, KNOWN, "text")
+    table = tables.read_table(path, KNOWN, "text")
     column = _column(path, list(table.rows.values()))
     lines = []
     for place, cells in table.rows.items():
@@ -73,6 +69,8 @@ def read_corpus(source: str | Path) -> Corpus:
         raise UsageError(
             f"{path} is too small to split: it needs {MIN_LINES} different lines, and has {count}"
         )
+    if sum(any(map(str.isalpha, line)) for line in lines[:1000]) < 2:  # one may be a header
+        raise UsageError(f"{path} holds numbers and no words: is its text column missing?")
     return Corpus(lines, table.skipped)
 
 

@@ -17,7 +17,7 @@ SMALL_MODEL = "distilbert/distilgpt2"
 
 
 class TrainedSettings(Settings):
-    OFFERS: ClassVar = (Names.MODEL,)
+    OFFERS: ClassVar[tuple[Names, ...]] = (Names.MODEL,)
 
     variation: Literal["none", "drop-first", "rotate"] = "none"
     """Take the first word off each line of the corpus, or move it to the end."""

@@ -81,7 +81,7 @@ class Pack:
         self.merged: tuple[Tensor, Tensor] | None = None
 
     def merge(self, stands_for: Tensor) -> None:
-        """Let rows that begin alike share packed tokens. `stands_for` has one for each of theirs."""
+        """Let rows that begin alike share packed tokens: `stands_for` names one for each token."""
         each = torch.arange(len(stands_for))
         first = each.scatter_reduce(0, stands_for, each, "amin", include_self=False)
         self.merged = stands_for, first[: int(stands_for.max()) + 1]

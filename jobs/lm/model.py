@@ -49,8 +49,13 @@ class LanguageModel:
         if self.device.type == "cuda":
             return Budget(65536)
         # A CPU seldom reports that memory has run out: the kernel kills the process instead.
+        return Budget(min(49152, 2**33 // self._cache_bytes))
+
+    @property
+    def _cache_bytes(self) -> int:
+        """For each token."""
         layers, width = (getattr(self.config, n, 1) for n in ("num_hidden_layers", "hidden_size"))
-        return Budget(min(49152, 2**33 // (2 * layers * width * self.network.dtype.itemsize)))
+        return 2 * layers * width * self.network.dtype.itemsize
 
     @cached_property
     def logit_budget(self) -> Budget:
@@ -60,7 +65,8 @@ class LanguageModel:
     @cached_property
     def draw_budget(self) -> Budget:
         """As `cache_budget`, for sampling while training holds most of the memory."""
-        return Budget(min(self.cache_budget.tokens, 10240))
+        roomy = 2**29 // self._cache_bytes if self.device.type == "cuda" else 0
+        return Budget(min(self.cache_budget.tokens, max(10240, roomy)))
 
     @cached_property
     def recordings(self) -> dict[tuple[int, int], Any]:

@@ -65,6 +65,7 @@ def test_a_corpus_reads_the_same_however_it_was_saved(name, content, read):
         ("a.txt", "", "empty"),
         ("a.txt", "the same\n" * 50, "too small to split"),
         ("a.txt", TEXT + "word " * 3000, "line 13: 14,999 characters"),
+        ("a.csv", "id\n" + "\n".join(map(str, range(20))), "no words"),
         ("a.txt", TEXT.encode("cp1252"), "UTF-8"),
         ("a.csv", "caption,review\n" + "a,b\n" * 12, "both caption and review"),
         ("a.jsonl", '{"first": "a", "second": "b"}\n' * 12, "first, second"),

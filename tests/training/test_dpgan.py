@@ -8,7 +8,7 @@ from jobs.experiments.dpgan.measures import Measures
 from jobs.experiments.dpgan.networks import END, START, encode, new_model, word_tokenizer
 from jobs.experiments.dpgan.settings import DpganSettings
 from tests import tiny
-from workbench import UsageError, generate, load_model
+from workbench import UsageError, WorkbenchError, generate, load_model
 
 TEXTS = ["a cat sits on a mat", "a dog runs", "the cat runs home", "a bird sings"]
 FAULTS = [name for name in DpganSettings.model_fields if name.startswith("fault_")]
@@ -111,7 +111,10 @@ def test_lagging_targets_collapse_a_run_which_is_flagged_and_keeps_its_best(trai
 @pytest.mark.parametrize("generator", ["lstm", "gpt2"])
 def test_a_kept_generator_starts_another_run_where_it_left_off(generator, train, workspace, device):
     first = train("dpgan", device, generator=generator, layers=1)
-    second = train("dpgan", device, start=f"run:{first['id']}/mle")
+    start = f"run:{first['id']}/mle"
+    with pytest.raises(WorkbenchError, match="layers=1 and width=8"):
+        train("dpgan", start=start, layers=2)
+    second = train("dpgan", device, start=start)
     assert second["summary"]["bleu2_mle"] == first["summary"]["bleu2_mle"]
     assert second["summary"]["nll"] == pytest.approx(first["summary"]["nll"], abs=1e-3)
     kept = load_model(str(workspace.home.run_folder(first["id"]) / "models" / "last"), device)

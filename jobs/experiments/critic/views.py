@@ -44,12 +44,12 @@ VIEWS = Views(
     headlines={
         "negative_before": _negative("Negative before", "base", "held-out"),
         "negative_after": _negative("Negative after", "tuned", "held-out"),
-        "eval_negative_before": _negative("Unseen corpus, before", "base", "unseen"),
-        "eval_negative_after": _negative("Unseen corpus, after", "tuned", "unseen"),
+        "eval_negative_before": _negative("Negative on unseen text, before", "base", "unseen"),
+        "eval_negative_after": _negative("Negative on unseen text, after", "tuned", "unseen"),
         "perplexity_ratio": Headline("Perplexity, against before"),
         "distinct2_ratio": Headline("Distinct bigrams, against before"),
         "samples": Headline("Samples trained on"),
     },
     dims={"on": "{} prompts"},
-    columns={role: ("step", "on", "label", "score") for role in ("tuned", "base", "interim")},
+    columns=dict.fromkeys(("tuned", "base", "interim"), ("step", "on", "label", "score")),
 )

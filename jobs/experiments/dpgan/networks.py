@@ -65,3 +65,9 @@ def new_model(
             )
             network = GPT2LMHeadModel(config)
     return LanguageModel(network.to(device).eval(), tokenizer, f"the {kind} generator")
+
+
+def shape_of(model: LanguageModel) -> tuple[str, int, int]:
+    """Its kind, layers and width."""
+    kind = "lstm" if isinstance(model.network, LstmForCausalLM) else model.config.model_type
+    return kind, model.config.num_hidden_layers, model.config.hidden_size

@@ -7,13 +7,21 @@ from jobs.errors import WorkbenchError
 from jobs.experiments.course import Batches, Course, Phase, seed_of
 from jobs.experiments.dpgan.gan import Gan
 from jobs.experiments.dpgan.measures import Measures, words_of
-from jobs.experiments.dpgan.networks import SPECIAL, START, encode, new_model, word_tokenizer
+from jobs.experiments.dpgan.networks import (
+    SPECIAL,
+    START,
+    encode,
+    new_model,
+    shape_of,
+    word_tokenizer,
+)
 from jobs.experiments.dpgan.settings import DpganSettings
 from jobs.experiments.job import Job
 from jobs.experiments.tuning import COLLAPSE
 from jobs.lm.loading import choose_device, load_model
 from jobs.lm.scoring import continuation_table
 from jobs.lm.training import Schedule
+from plots.stats import rate
 
 STORED, TABLES = 100, 3  # samples, and tables of their rewards, in each round
 POOL = 10  # discriminator steps whose fakes are sampled together
@@ -40,13 +48,16 @@ class Training:
         words = given.tokenizer if given else word_tokenizer(texts + tests, settings.vocabulary)
         if words.convert_tokens_to_ids(list(SPECIAL.values())) != [0, 1, 2]:
             raise WorkbenchError(f"start: {settings.start} is not a dpgan run's generator")
+        if given and (shape := shape_of(given)) != (settings.generator, *settings.shape[:2]):
+            own = "generator={}, layers={} and width={}".format(*shape)
+            raise WorkbenchError(f"start: {settings.start} has {own}, and this run's must match")
         real, held_out = encode(words, texts), encode(words, tests)
         new = partial(new_model, tokenizer=words, longest=max(map(len, real + held_out)))
         generator = given or new(
             settings.generator, settings.shape, device=device, seed=settings.seed
         )
-        shape, seed = (1, settings.discriminator_width, 1), self.seed("discriminator")
-        discriminator = new("lstm", shape, device=device, seed=seed)
+        size, seed = (1, settings.discriminator_width, 1), self.seed("discriminator")
+        discriminator = new("lstm", size, device=device, seed=seed)
         self.gan = Gan(generator, discriminator, settings, max(map(len, real)))
         self.measures = Measures(real, held_out)
         self.real = {
@@ -79,8 +90,8 @@ class Training:
 
     def imitate(self, step: int) -> None:
         batches = self.real["mle"]
-        rate = Schedule(self.settings.mle_rate, self.mle_steps, 0.02, "linear").at(step)
-        self.notes["loss"] = self.notes.get("loss", 0.0) + self.gan.imitate(batches[step], rate)
+        pace = Schedule(self.settings.mle_rate, self.mle_steps, 0.02, "linear").at(step)
+        self.notes["loss"] = self.notes.get("loss", 0.0) + self.gan.imitate(batches[step], pace)
         epoch, within = divmod(step + 1, batches.epoch)
         if not within:
             self.job.metric("mle_nll", epoch, self.notes.pop("loss") / batches.epoch, on="training")
@@ -99,14 +110,14 @@ class Training:
 
     def round(self, index: int) -> None:
         settings, gan = self.settings, self.gan
-        rate = settings.adversarial_rate or settings.mle_rate / 5
+        pace = settings.adversarial_rate or settings.mle_rate / 5
         if index == 0:
             gan.trainers["generator"].forget()
         for step in range(index * settings.generator_steps, (index + 1) * settings.generator_steps):
             real = self.real["generator"][step]
-            gan.reinforce(gan.fakes(real, self.seed("policy", step)), rate)
+            gan.reinforce(gan.fakes(real, self.seed("policy", step)), pace)
             if settings.teacher_forcing:
-                gan.imitate(real, rate)
+                gan.imitate(real, pace)
         if settings.refresh_steps:
             first = settings.discriminator_steps + index * settings.refresh_steps
             self.discriminate(range(first, first + settings.refresh_steps))
@@ -127,7 +138,7 @@ class Training:
             job.metric("likeliest", round_, math.exp(rival["logprob"]), token=rival["token"])
         second = self.measures.likeliest(generator, 2)[-1]
         job.summarise(
-            **values,
+            **values | rate("copied", values["copied"], len(rows)),
             round=round_,
             position2_token=second["token"],
             position2_probability=math.exp(second["logprob"]),

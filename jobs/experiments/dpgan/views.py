@@ -85,7 +85,7 @@ VIEWS = Views(
             "Copied from training", rate=True, role="sample", where=LAST | {"copied": True}
         ),
         "position2_token": Headline("Likeliest second word"),
-        "position2_probability": Headline("Its probability"),
+        "position2_probability": Headline("Probability of that word"),
         "best_round": Headline("Best round"),
     },
     columns={"sample": ("step", "reward", "bleu2", "copied")},

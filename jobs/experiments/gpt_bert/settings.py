@@ -8,7 +8,7 @@ from jobs.experiments.gpt_bert.windows import Case, cases, mixed, usual_window
 from jobs.experiments.settings import Count, Names, Percent, Several
 from jobs.experiments.trained import CAPTIONS, SMALL_MODEL, Rate, Rounds, TunedSettings
 
-OTHER_CORPUS = {("coco",): "emnlp-news-test", ("emnlp-news",): "coco-test"}
+OTHER_CORPUS = {"coco": "emnlp-news-test", "emnlp-news": "coco-test"}
 
 
 class GptBertSettings(TunedSettings):
@@ -69,7 +69,7 @@ class GptBertSettings(TunedSettings):
 
     @property
     def other_corpus(self) -> str | None:
-        return self.eval_corpus or OTHER_CORPUS.get(self.corpus)
+        return self.eval_corpus or OTHER_CORPUS.get(",".join(self.corpus))
 
     def corpora(self) -> list[str]:
         return [*self.corpus, *filter(None, [self.other_corpus])]

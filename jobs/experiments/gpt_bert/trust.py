@@ -61,4 +61,5 @@ def record_trust(
     for (on, side), texts in sets.items():
         for index, text in enumerate(texts):
             fields = {name.replace("-", "_"): own[on, side][index] for name, own in scores.items()}
-            job.sample("trust", 0, f"{on} {side} {index + 1}", "", text, on=on, side=side, **fields)
+            key = f"{on} {side} {index + 1}"
+            job.sample("trust", 0, key, "", text, None, on=on, side=side, **fields)

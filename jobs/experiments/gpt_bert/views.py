@@ -9,7 +9,7 @@ def _by_round(name: str, title: str, y_label: str, **more: Any) -> Chart:
 
 
 def _trust(name: str, title: str, y_label: str, rate: bool = True) -> Chart:
-    return Chart(name, title, "bar", {name: name}, "on", "Text", y_label, ("by",), rate=rate)
+    return Chart(name, title, "bar", {name: name}, "on", "", y_label, ("by",), rate=rate)
 
 
 _RATES: dict[str, Any] = {"series": ("detector",), "rate": True}
