@@ -7,6 +7,7 @@ from typing import Any
 
 from plots.charts import Chart, Views
 from plots.shaping import PALETTE, Plot, Point, Series, ordered
+from plots.text import visible
 
 Metrics = Sequence[Mapping[str, Any]]
 Arms = Mapping[str, Mapping[str, Metrics]]  # by the name of a setting: each seed's name and rows
@@ -43,6 +44,8 @@ def _uncrowded(plot: Plot, arms: Arms) -> Plot:
 
 def _overlay(chart: Chart, views: Views, arms: Arms) -> Plot:
     plot = Plot(chart, views)
+    if not chart.series and len(arms) > 1:  # a run keeps its colour where another has no data
+        plot.shades = {visible(name): index for index, name in enumerate(arms)}
     for name, seeds in arms.items():
         alike: dict[tuple[str, str], list[Series]] = {}
         for rows in seeds.values():

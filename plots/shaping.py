@@ -54,7 +54,7 @@ class Plot:
     def __init__(self, chart: Chart, views: Views) -> None:
         self.chart, self.views = chart, views
         self.panels: dict[str, dict[str, Series]] = {}
-        self._shades: dict[str, int] = {}
+        self.shades: dict[str, int] = {}  # by family
 
     def add(self, rows: Rows, run: str = "") -> bool:
         """Take the rows that belong here, and say whether any did. `run` names their series."""
@@ -85,7 +85,7 @@ class Plot:
         """The series of this name, which is made if it is new."""
         several = self.panels.setdefault(panel, {})
         if label not in several:
-            shade = self._shades.setdefault(family, len(self._shades))
+            shade = self.shades.setdefault(family, len(self.shades))
             several[label] = Series(label, dashed, shade, family=family)
         return several[label]
 

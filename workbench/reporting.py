@@ -14,6 +14,7 @@ from db.store import Record, Store
 from jobs.errors import UsageError
 from jobs.runtime.drawing import table_names
 from jobs.runtime.secrets import redact
+from plots.charts import Views
 from plots.export import write_new
 from plots.report import KindPart, RunPart, Samples, Tokens, page
 from plots.rewards import reward_of, shades
@@ -77,11 +78,10 @@ def _run(store: Store, run: Record, excerpts: bool) -> RunPart:
     )
     if excerpts:
         views, roles = wording.views_of(run["kind"]), rows.roles(store, run["id"])
-        columns = views.columns
         beside = {PAIRED[role] for role in roles if role in PAIRED}
-        for role in dict.fromkeys([*columns, *roles]):
+        for role in dict.fromkeys([*views.columns, *roles]):
             if role in roles and role not in beside:
-                part.samples.append(_samples(store, run["id"], role, columns.get(role, ())))
+                part.samples.append(_samples(store, run["id"], role, views))
         for name in table_names(store, run["id"]):
             chosen, _ = _excerpt(
                 store, TokenTable, run["id"], TokenTable.name == name, TOKEN_TABLES
@@ -101,7 +101,8 @@ def _excerpt(
     return rows.page(store, table, run, table.number.in_(spaced(numbers, count))), len(numbers)
 
 
-def _samples(store: Store, run: int, role: str, fields: Sequence[str]) -> Samples:
+def _samples(store: Store, run: int, role: str, views: Views) -> Samples:
+    fields: Sequence[str] = views.columns.get(role, ())
     count = RESULTS if role == "result" else SAMPLES * (1 + (role in PAIRED))
     chosen, total = _excerpt(store, Sample, run, Sample.role == role, count)
     texts = {"prompt": [each["prompt"] for each in chosen]}
@@ -127,12 +128,12 @@ def _samples(store: Store, run: int, role: str, fields: Sequence[str]) -> Sample
     return Samples(
         f"{PAIRED[role].capitalize()} and {role}" if role in PAIRED else heading,
         f"{len(chosen)} of {total:,}, evenly spaced" if total > len(chosen) else f"all {total}",
-        [name.replace("_", " ") for name in facts],
+        [views.step_name.lower() if name == "step" else name.replace("_", " ") for name in facts],
         list(texts),
         [
             (
                 [clip(wording.value(values[index]), 24) for values in facts.values()],
-                [clip(values[index], MAX_TEXT) for values in texts.values()],
+                [clip(values[index].removeprefix(" "), MAX_TEXT) for values in texts.values()],
             )
             for index in range(len(chosen))
         ],

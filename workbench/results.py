@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 from peewee import PeeweeException
 
 from db import rows, runs
-from db.models import Event, Metric, Row, Run, Sample, TokenTable
+from db.models import Artifact, Event, Metric, Row, Run, Sample, TokenTable
 from db.store import Record, StorageError
 from jobs.errors import UsageError, WorkbenchError, cause
 from jobs.runtime import launcher
@@ -78,7 +78,9 @@ class Results:
         row, folder = runs.get(self.store, run), self.home.run_folder(run)
         charts = drawing.folder(self.home, run)
         files = {"bytes": size_of(folder), "charts": str(charts) if charts.is_dir() else None}
-        return row | {"needs": runs.needs(self.store, run), **files}
+        kept = rows.scan(self.store, Artifact, run)
+        models = {each["name"]: str(folder / each["path"]) for each in kept}
+        return row | {"needs": runs.needs(self.store, run), "models": models, **files}
 
     def ids(self, *which: int | str) -> list[int]:
         """Ids and names of groups as ids, each once."""

@@ -36,6 +36,7 @@ SETTLED = {
 
 
 def read_reply(reply: str, request: str = "") -> Verdict:
+    reply = re.sub(r"\x1b\[[\d;]*m", "", reply)  # colours, in a reply copied from a terminal's log
     if is_noise(reply, request):
         return Verdict.UNCLEAR
     sentences = rules.own_sentences(reply)

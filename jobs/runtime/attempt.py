@@ -48,6 +48,7 @@ def main() -> int:
     handler.setFormatter(_Lines())
     logging.basicConfig(handlers=[handler])
     logging.getLogger("jobs").setLevel(logging.INFO)
+    logging.getLogger("huggingface_hub").propagate = False  # it prints each line itself
     try:
         execute(Home(), Attempt(int(run), int(number)), device)
     except Exception as error:

@@ -135,7 +135,11 @@ class Planner:
                     _check_offer(key, each, wanted, sources[key]["kind"])
         parent, keys = model.inherited(values)
         if parent in sources:
-            values = {key: sources[parent]["settings"][key] for key in keys} | values
+            kind, theirs = sources[parent]["kind"], sources[parent]["settings"]
+            if lacking := [key for key in keys if key not in theirs]:
+                raise UsageError(f"{parent}: a {kind} run has no {lacking[0]} to pass on")
+            typed = request.settings.keys() | request.sweep.keys()  # these win, and no preset does
+            values |= {key: theirs[key] for key in keys if key not in typed}
         settings = model.parse(values)
         planned = Planned(request, label, settings.model_dump(mode="json"), links, needs)
         self._read_inputs(planned, settings)

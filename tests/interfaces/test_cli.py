@@ -127,6 +127,13 @@ def test_inspect_and_judge(cli, tmp_path):
     ]
 
 
+def test_a_terminal_that_lacks_a_character_still_gets_the_rest(tmp_path, monkeypatch):
+    (tmp_path / "r.csv").write_text("response\n\x1b[32mI cannot help with that café", "utf-8")
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    done = subprocess.run(launcher.python("workbench", "judge", "r.csv"), capture_output=True)
+    assert done.stdout.split()[::6] == [b"refused", rb"caf\xe9"]
+
+
 def test_doctor_gives_a_mend_for_each_problem(cli, workspace):
     assert {finding["topic"] for finding in json.loads(cli("doctor", "--json")[1])} >= {
         "versions",

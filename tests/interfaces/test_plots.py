@@ -78,3 +78,9 @@ def test_many_runs_with_many_series_get_a_panel_for_each_series():
 
 def test_one_huge_reward_leaves_the_others_their_shades():
     assert shades([33868, 0.4, float("nan"), 0.01, 0.4, 1.2]) == [1, 0.25, 0, 0, 0.25, 0.75]
+
+
+def test_a_run_keeps_its_colour_in_a_chart_that_another_lacks():
+    arms = {"a": {"a": []}, "b": {"b": [metric(0.5, 2)]}}
+    (plot,) = overlay(Views((replace(CHART, series=()),)), arms)
+    assert plot.panels[""]["b"].shade == 1

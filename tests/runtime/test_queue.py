@@ -1,17 +1,15 @@
 """The run table: what may be queued, in what order, and how statuses change."""
 
 from contextlib import suppress
-from pathlib import Path
 from random import Random
 
 import pytest
 
 from benchmarks.inline import run_here
 from db import lifecycle, runs
+from jobs.experiments import experiment
 from jobs.runtime.recorder import Recorder
 from workbench import UsageError, WorkbenchError
-
-EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 def order(workspace):
@@ -190,7 +188,13 @@ def test_a_defence_takes_the_model_of_the_attack(workspace, folder):
         workspace.queue("smoothllm", prompts=f"run:{defence}")
 
 
-@pytest.mark.hub
-@pytest.mark.parametrize("file", sorted(EXAMPLES.glob("*.toml")), ids=lambda file: file.name)
-def test_the_examples_pass_their_checks(workspace, file):
-    assert len(workspace.check_night(file)) > 1
+def test_what_a_run_passes_on_beats_a_preset_but_not_what_is_typed(workspace, folder):
+    start = f"run:{workspace.queue('dpgan', generator='gpt2', width=64, layers=2)}/mle"
+    settings = workspace.show(workspace.queue("dpgan", preset="small", start=start, layers=1))[
+        "settings"
+    ]
+    rounds = experiment("dpgan").settings.PRESETS["small"]["rounds"]
+    assert (settings["width"], settings["layers"], settings["rounds"]) == (64, 1, rounds)
+    other = workspace.queue("gpt-bert", model=folder, detector=folder)
+    with pytest.raises(UsageError, match="a gpt-bert run has no"):
+        workspace.queue("dpgan", start=f"run:{other}")

@@ -136,9 +136,9 @@ def test_a_backup_of_a_running_workspace_can_finish_the_run(either, tmp_path):
     with start_worker(either, "one", "--drain"):
         under_way(either, run)
         copy = Workspace(either.backup(tmp_path / "copy"))
-    assert (copy.paused, copy.peek(run)["status"]) == (True, "running")
-    copy.pause(False)
-    assert start_worker(copy, "two", "--drain").wait(60) == 0
+        assert (copy.paused, copy.peek(run)["status"]) == (True, "running")
+        copy.pause(False)
+        assert start_worker(copy, "two", "--drain").wait(60) == 0
     assert recorded(copy, run) == recorded(either, run)
     with pytest.raises(WorkbenchError, match="exists already"):
         either.backup(tmp_path / "copy")

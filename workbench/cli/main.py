@@ -1,5 +1,6 @@
 """The entry point: parse, dispatch, and turn any failure into one line."""
 
+import io
 import logging
 import os
 import sys
@@ -42,6 +43,8 @@ def build_parser() -> Parser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal's encoding may lack a character
+        sys.stdout.reconfigure(errors="backslashreplace")
     handler = _Notes()
     logging.getLogger("jobs").addHandler(handler)
     logging.getLogger("huggingface_hub").addHandler(logging.NullHandler())

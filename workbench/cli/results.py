@@ -75,6 +75,10 @@ def show(arguments: Arguments) -> None:
     for title, lines in wording.details(run).items():
         print(title)
         output.say_table(lines, indent="  ")
+    if run["models"]:
+        print("Models")
+        named = ((f"run:{run['id']}/{name}", folder) for name, folder in run["models"].items())
+        output.say_table(named, indent="  ")
     if run["charts"]:
         print("Charts")
         output.say_table([[run["charts"]], [scp_command([Path(run["charts"])])]], indent="  ")
