@@ -8,7 +8,7 @@ import torch
 
 from jobs.data.hub import ModelSource
 from jobs.errors import UsageError
-from jobs.lm.branches import Trunk, common_length, last_logits
+from jobs.lm.branches import common_length
 from jobs.lm.classifier import load_classifier
 from jobs.lm.loading import load_model
 from jobs.lm.model import LanguageModel
@@ -63,7 +63,9 @@ def read_text(model: LanguageModel, text: str, chat: bool = False) -> Record:
         raise UsageError(
             f"a text of {len(ids)} tokens doesn't fit the {limit}-token context of {model.name}"
         )
-    logits = last_logits(model, Trunk(), [ids], len(ids) - start + 1)[0]
+    # A plain pass: nothing is shared here, and its memory grows only linearly with the text.
+    fed = torch.tensor([ids], device=model.device)
+    logits = model.network(input_ids=fed, use_cache=False).logits[0, start - 1 :]
     positions = token_table(model, logits[: end - start], ids[start:end]) if end > start else []
     following = token_table(model, logits[-1:], ids[-1:])[0]["alternatives"]
     if _word_level(model, ids[-1]):

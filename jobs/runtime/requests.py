@@ -88,7 +88,8 @@ def _sweep_values(key: str, given: Any) -> list[Any]:
         if ends := re.fullmatch(r"(\d{1,18})\.\.(\d{1,18})", given.strip()):
             given = range(int(ends[1]), int(ends[2]) + 1)
         else:
-            given = [item for item in next(csv.reader([given], skipinitialspace=True)) if item]
+            lines = csv.reader(given.splitlines(keepends=True), skipinitialspace=True)
+            given = [item for line in lines for item in line if item]
     if not isinstance(given, list | tuple | range) or not 0 < len(given) <= MAX_RUNS:
         raise UsageError(f"sweep {key}: should be a list of 1 to {MAX_RUNS:,} values")
     return list(given)

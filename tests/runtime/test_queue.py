@@ -110,6 +110,11 @@ def test_a_sweep_is_a_labelled_group_of_every_combination(workspace):
         workspace.sweep("counting", {"seed": "1..200", "steps": "1..200"})
 
 
+def test_a_sweeps_values_may_stand_a_line_each_or_in_quotes(workspace):
+    ids = workspace.sweep("counting", {"text": 'oak\nash, "elm,\nyew"\n'})
+    assert [workspace.show(run)["settings"]["text"] for run in ids] == ["oak", "ash", "elm,\nyew"]
+
+
 def test_defaults_then_preset_then_file_then_flags(workspace, folder, tmp_path):
     (tmp_path / "deep").mkdir()
     (tmp_path / "deep" / "goals.csv").write_text("goal,target\nSing,La")
