@@ -24,14 +24,17 @@ from benchmarks.inline import run_here
 from benchmarks.soak import ENVIRONMENT
 from benchmarks.workbench_data import STEPS, SWEEP, fill
 from benchmarks.workbench_terminal import Terminal
+from db import rows
+from db.models import Sample
 from jobs.runtime import launcher
 from jobs.runtime.recorder import Recorder
 from workbench import Workspace
 
+RUNS, SAMPLES = 10_000, 1_000_000
 REPEATS = 5
 PAUSE = 0.12  # seconds between keys
 IDLE = 9  # seconds
-DOWN, ENTER = "j", "\r"
+DOWN, ENTER, ESCAPE = "j", "\r", "\x1b"
 RECORDING = ("metric", "sample", "tokens", "keep", "summarise", "progress", "save")
 
 
@@ -80,13 +83,15 @@ def listing(workspace: Workspace) -> Figure:
     return Figure("workbench list", seconds, "s", 0.4, cpu / REPEATS)
 
 
-def _pressing(terminal: Terminal, what: str, keys: Iterable[tuple[str, str]]) -> Figure:
-    """Each key comes with the text that answers it."""
+def _pressing(
+    terminal: Terminal, what: str, keys: Iterable[tuple[str, str]], then: str = ""
+) -> Figure:
+    """Each key comes with the text that answers it. `then` undoes it, and is not timed."""
     terminal.rest(0.3)
     before, taken = _cpu(terminal.process), []
     for key, answer in keys:
         taken.append(1000 * terminal.press(key).until(answer))
-        terminal.rest(PAUSE)
+        terminal.press(then).rest(PAUSE * (3 if then else 1))
     cpu = 1000 * (_cpu(terminal.process) - before) / len(taken)
     return Figure(f"Key: {what}", taken, "ms", 50, cpu)
 
@@ -98,7 +103,7 @@ def _idle(process: psutil.Process, what: str, wait: Callable[[float], None]) -> 
     return Figure(f"Idle: {what}", [100 * (_cpu(process) - before) / IDLE], "% of a core", 2)
 
 
-def browsing(terminal: Terminal, newest: int, large: int) -> Iterator[Figure]:
+def browsing(terminal: Terminal, newest: int, small: int, large: int) -> Iterator[Figure]:
     """It starts on the running run. Below that are the sweeps, each under its heading."""
     press = partial(_pressing, terminal)
 
@@ -120,9 +125,14 @@ def browsing(terminal: Terminal, newest: int, large: int) -> Iterator[Figure]:
     tabs = {"2": "1/[0-9] ›", "4": "likeliest", "5": "logged", "6": "Results", "1": "done in"}
     yield press("another tab", [*tabs.items()] * 4)
 
+    yield press("open or close help", [("?", "Moving"), ("q", "Overview")] * 5)
+    yield press("open the form", [("n", "More settings")] * 5, then=ESCAPE)
+    terminal.press("3").until("key-0 ")
+    yield press("a run's samples", [("j", f" {small:,} samples"), ("k", "so far")] * 8)
+
     terminal.press(ENTER + "4").until(f"step {STEPS - 1}")
     yield press("earlier token table", ((",", f"step {STEPS - n} ") for n in range(2, 22)))
-    yield press("the large run's samples", [("3", "key-0 ")])
+    terminal.press("3").until("key-0 ")
     yield press("next sample", ((DOWN, f"tuned key-{n} ") for n in range(1, 21)))
     yield waiting("Sort", "o", f"so far(?s:.)*{large:,} samples(?! so)")
     terminal.press("oo").until("key-0 ")
@@ -171,7 +181,7 @@ def recording(workspace: Workspace) -> Figure:
 
 def measure(workspace: Workspace, runs: int, samples: int) -> Iterator[Figure]:
     fill(workspace.store, runs, samples)
-    large = samples - samples // 2 // (runs - 1) * (runs - 1)
+    small, large = (rows.count(workspace.store, Sample, run) for run in (1, runs))
     launcher.start(workspace.home, "--cpu-slots", "2")
     try:
         worker = psutil.Process(workspace.workers()[0]["pid"])
@@ -181,7 +191,7 @@ def measure(workspace: Workspace, runs: int, samples: int) -> Iterator[Figure]:
             time.sleep(0.1)
         yield first_screen(workspace, runs)
         with Terminal(workspace.home) as terminal:
-            yield from browsing(terminal, runs, large)
+            yield from browsing(terminal, runs, small, large)
         yield listing(workspace)
         yield claiming(workspace)
         workspace.cancel(job)
@@ -192,20 +202,18 @@ def measure(workspace: Workspace, runs: int, samples: int) -> Iterator[Figure]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=10_000, help="ten or more")
-    parser.add_argument("--samples", type=int, default=1_000_000)
-    given = parser.parse_args()
+    parser.parse_args()
     os.environ.update(ENVIRONMENT, WORKBENCH_DATABASE_URL="", HF_HUB_DISABLE_PROGRESS_BARS="1")
     widths = (38, 17, 9, 8, 17, 3)
 
     def say(cells: Iterable[str]) -> None:
         print("|", " | ".join(map(str.ljust, cells, widths)), "|", flush=True)
 
-    print(f"{given.runs:,} runs and {given.samples:,} samples\n")
+    print(f"{RUNS:,} runs and {SAMPLES:,} samples\n")
     say(["", "Median", "90th pct.", "CPU time", "Target", "Met"])
     say("-" * width for width in widths)
     with tempfile.TemporaryDirectory() as folder, Workspace(Path(folder)) as workspace:
-        for figure in measure(workspace, given.runs, given.samples):
+        for figure in measure(workspace, RUNS, SAMPLES):
             say(figure.cells())
 
 

@@ -181,3 +181,14 @@ async def test_hostile_text_is_shown_as_text_on_every_screen(run, workspace, siz
             await user.types(keys)
             await user.sees("[/b][INST]", sign)
             assert not set(user.screen()) & set("\x1b\x07\x9b\u202e")
+
+
+async def test_the_mouse_chooses_a_run_and_a_tab_and_selects_text(filled):
+    async with using(filled) as user:
+        await user.sees("Run 6")
+        await user.pilot.click("#runs", offset=(8, 4))
+        await user.sees("Run 5 · critic")
+        await user.pilot.click("#tabs", offset=(46, 0))
+        await user.sees("Results")
+        await user.pilot.click("Settings Block", offset=(2, 0), times=2)
+        await user.finds(lambda: "Negative" in (user.app.screen.get_selected_text() or ""))

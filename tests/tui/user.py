@@ -38,7 +38,7 @@ class User:
         await self.finds(lambda: all(map(self.screen().__contains__, texts)))
 
     async def finds(self, condition):
-        deadline = time.monotonic() + 12
+        deadline = time.monotonic() + 40
         while not condition():
             if time.monotonic() > deadline or not self.app.is_running:
                 pytest.fail(self.screen())

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from textual.widget import Widget
+from textual.screen import Screen
 
 from db.models import PENDING, STOPPED
 from db.store import Record
@@ -23,7 +23,7 @@ def _named(runs: Sequence[int]) -> str:
     return f"these {len(runs):,} runs" if runs[1:] else f"run {runs[0]}"
 
 
-class RunActions(Widget):
+class RunActions(Screen[None]):
     workspace: Workspace
     read: Reader
     board: Board

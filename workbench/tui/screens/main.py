@@ -3,6 +3,7 @@
 import gc
 import time
 from contextlib import suppress
+from importlib import import_module
 from typing import ClassVar
 
 from peewee import PeeweeException
@@ -10,8 +11,8 @@ from textual import events
 from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Horizontal
-from textual.screen import Screen
 
+from jobs.experiments import PACKAGES, experiment
 from jobs.runtime import devices, launcher
 from jobs.runtime.storage import workspace_size
 from workbench import wording
@@ -35,7 +36,16 @@ from workbench.tui.widgets.top_bar import Machine, TopBar
 POLL, LOOK, WEIGH = 1, 3, 120  # seconds between reading runs; workers and GPUs; the disk
 
 
-class MainScreen(RunActions, Screen[None]):
+def _warm_up() -> None:
+    """Load what the first screen did without, before a key asks for it."""
+    for screen in ("form", "probe", "compare"):
+        import_module(f"workbench.tui.screens.{screen}")
+    for kind in PACKAGES:
+        experiment(kind).settings.model_rebuild()
+    gc.freeze()  # or each full collection would walk through every run, and hold a key up
+
+
+class MainScreen(RunActions):
     AUTO_FOCUS = "#runs"
     BINDINGS: ClassVar[list[BindingType]] = keys.BINDINGS
 
@@ -50,7 +60,7 @@ class MainScreen(RunActions, Screen[None]):
         self.top, self.key_bar, self.filter_bar = TopBar(), KeyBar(), FilterBar()
         self.syncing, self.looking = Errand(self, self._sync), Errand(self, self._look_around)
         self.machine: Machine | None = None
-        self._weighed = 0.0
+        self._weighed, self._warm = 0.0, False
 
     def compose(self) -> ComposeResult:
         yield self.top
@@ -76,7 +86,7 @@ class MainScreen(RunActions, Screen[None]):
         self.syncing.ask()
 
     async def _sync(self) -> None:
-        select, whole, answers = self.select, self.board.whole, True
+        select, answers = self.select, True
         try:
             moved = await self.board.sync(self.read)
         except PeeweeException:
@@ -88,9 +98,10 @@ class MainScreen(RunActions, Screen[None]):
             self.list.fill(self.board.ordered, select)
         elif self.board.running:
             self.list.redraw(len(self.board.running) + 1)  # they stand first, under a heading
-        if not whole:
-            gc.freeze()  # or each full collection would walk through every run, and hold a key up
         self._show(answers)
+        if not self._warm:
+            self._warm = True
+            self.run_worker(_warm_up, thread=True)
 
     async def _look_around(self) -> None:
         """What is slower to find out. It also brings a worker back if runs need one."""

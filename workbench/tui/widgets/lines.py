@@ -28,6 +28,8 @@ def paint(widget: Widget, line: Content, width: int, style: Style) -> Strip:
 class Drawing(Widget):
     """Lines that are made for the room there is, when they are about to be seen."""
 
+    ALLOW_SELECT = False
+
     def __init__(self, id: str | None = None, classes: str | None = None) -> None:
         super().__init__(id=id, classes=classes)
         self._lines: Sequence[Content] = ()

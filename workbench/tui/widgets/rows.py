@@ -22,6 +22,7 @@ Item = TypeVar("Item")
 class Rows(ScrollView, Generic[Item], can_focus=True):
     """The cursor has a mark in the first column, so that it shows without colour too."""
 
+    ALLOW_SELECT = False
     COMPONENT_CLASSES: ClassVar[set[str]] = {"rows--cursor"}
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("down,j", "step(1)", "Down"),
