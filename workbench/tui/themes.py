@@ -6,6 +6,7 @@ from textual.theme import Theme
 
 from plots.shaping import PALETTE, Series
 
+FAINT = "2E"  # a band's opacity, of FF
 DARK = Theme(
     "workbench-dark",
     primary="#5fafff",
@@ -63,7 +64,7 @@ def variables(dark: bool, truecolor: bool) -> dict[str, str]:
     made = {"muted": "#808080", "edge": "#808080", "cursor": "#5f87af 45%"}
     for index, own in enumerate(inks):
         grey = "#303030" if dark else "#e4e4e4"  # 256 colours hold no faint ones
-        made |= {f"series-{index}": own, f"band-{index}": f"{own} 18%" if truecolor else grey}
+        made |= {f"series-{index}": own, f"band-{index}": own + FAINT if truecolor else grey}
     return made
 
 

@@ -86,11 +86,13 @@ def heatmap(plot: Plot, panel: str, width: int, height: int) -> list[Content]:
 
 
 def ranking(plot: Plot, panel: str, width: int, height: int) -> list[Content]:
+    """As many columns as fit, in as many tiers as fit."""
     chart = plot.chart
     names = min(14, max(4, *map(cell_len, plot.panels[panel])))
-    wide = names + 9
-    columns = plot.ranking(panel, max(1, (width + 3) // (wide + 3)))
-    rule = plain(" │ ", "$edge")
+    wide, rule = names + 9, plain(" │ ", "$edge")
+    across = max(1, (width + 3) // (wide + 3))
+    deep = max(map(len, plot.ranking(panel, across).values()))
+    columns = list(plot.ranking(panel, across * max(1, height // (deep + 3))).items())
 
     def entry(found: tuple[str, float] | None, style: str) -> Content:
         if found is None:
@@ -98,10 +100,16 @@ def ranking(plot: Plot, panel: str, width: int, height: int) -> list[Content]:
         value = cell(number(found[1], chart.rate), 8, style or MUTED, right=True)
         return row(cell(found[0], names, style), value)
 
-    heads = rule.join(cell(f"{chart.x_label} {x}".strip(), wide, "bold") for x in columns)
-    lines = [
-        rule.join(entry(found, "" if place else "bold $text-accent") for found in across)
-        for place, across in enumerate(zip_longest(*columns.values()))
-    ]
-    under = plain("─┼─".join("─" * wide for _ in columns), "$edge")
-    return [heads, under, *_fit(lines, max(1, height - 2))]
+    lines = []
+    for first in range(0, len(columns), across):
+        tier = dict(columns[first : first + across])
+        lines += [
+            Content(),
+            rule.join(cell(f"{chart.x_label} {x}".strip(), wide, "bold") for x in tier),
+            plain("─┼─".join("─" * wide for _ in tier), "$edge"),
+        ]
+        lines += [
+            rule.join(entry(found, "" if place else "bold $text-accent") for found in alike)
+            for place, alike in enumerate(zip_longest(*tier.values()))
+        ]
+    return _fit(lines, max(1, height))

@@ -1,5 +1,6 @@
 from typing import ClassVar
 
+from rich.cells import chop_cells
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
@@ -9,7 +10,7 @@ from textual.widget import Widget
 from db import rows
 from db.models import Sample, TokenTable
 from db.store import Record
-from plots.text import number
+from plots.text import number, visible
 from workbench import wording
 from workbench.tui.panes.base import Pane
 from workbench.tui.text import HEADING, MUTED, cell, plain, row
@@ -18,7 +19,8 @@ from workbench.tui.widgets.rows import Rows
 from workbench.tui.widgets.tokens import TokenText, alternatives, chance, measures, pieces, spelt
 
 Track = tuple[str, str]  # a name and a key, recorded at many steps
-RIVALS = 36  # cells
+RIVALS, TOKEN = 36, 14  # cells at most, for the alternatives and for a token
+PROMPT = 2  # lines
 
 
 class Tokens(Pane):
@@ -30,6 +32,7 @@ class Tokens(Pane):
         Binding("left", "move(-1)", "Previous token"),
     ]
     by = ""  # until the user chooses
+    aside = RIVALS
 
     def compose(self) -> ComposeResult:
         self.heading, self.text, self.heads = Lines(), TokenText(), Lines()
@@ -108,14 +111,20 @@ class Tokens(Pane):
         self._show_position()
 
     def on_resize(self) -> None:
+        self._show()
+
+    def _fit_text(self) -> None:
         lines = len(self.text.wrapped(self.size.width)) if self.text.positions else 0
         self.text.styles.height = 2 * min(lines, max(1, (self.size.height - 11) // 3))
 
     def _show(self) -> None:
         self.list.show(self.table["positions"] if self.table else [])
         self.rewarded = "reward" in measures(self.list.items)
+        self.rivals.styles.width = self.aside = min(RIVALS, self.size.width * 3 // 7)
+        left = self.size.width - self.aside
+        self.spelling = max(5, min(TOKEN, left - 17 - 8 * self.rewarded))
         self._show_position()
-        self.on_resize()
+        self._fit_text()
         if not (self.table and self.at):
             self.heading.show()
             self.heads.show()
@@ -128,22 +137,24 @@ class Tokens(Pane):
             plain(f"{step.lower()} {self.table['step']}", "bold"),
             plain(f"‹ {index + 1}/{len(self.tracks[track])} ›", MUTED),
         )
-        self.heading.show(title, plain(prompt[:300], MUTED))
-        heads = f" {'token':14} {'prob.':>6} {'rank':>6}" + f" {'reward':>8}" * self.rewarded
-        heads = heads.ljust(self.size.width - RIVALS + 2) + "likeliest here"
+        # Of a long prompt, the end is what the tokens follow.
+        lines = chop_cells(visible(prompt[-1000:]), max(20, self.size.width))[-PROMPT:] or [""]
+        self.heading.show(title, *(plain(line, MUTED) for line in lines))
+        heads = f" {'token':{self.spelling}} {'prob.':>6} {'rank':>6}"
+        heads = (heads + f" {'reward':>7}" * self.rewarded).ljust(left + 3) + "likeliest here"
         self.heads.show(Content(), self.text.legend(), Content(), plain(heads, MUTED))
 
     def _show_position(self) -> None:
         positions, here = self.list.items, self.list.current
         by = self.by if self.by in measures(positions) else measures(positions)[0]
         self.text.show(positions, by, self.list.cursor)
-        self.rivals.show(*(alternatives(here, RIVALS - 2) if here else ()))
+        self.rivals.show(*(alternatives(here, self.aside - 2) if here else ()))
 
     def _line(self, position: Record, width: int) -> Content:
         reward = number(position["reward"]) if "reward" in position else ""
         return row(
-            cell(spelt(position["token"]), 14, "bold"),
+            cell(spelt(position["token"]), self.spelling, "bold"),
             cell(wording.probability(chance(position)), 6, right=True),
             cell(position["rank"], 6, MUTED * (position["rank"] == 1), right=True),
-            cell(reward, 8 * self.rewarded, right=True),
+            cell(reward, 7 * self.rewarded, right=True),
         )

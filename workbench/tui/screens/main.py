@@ -60,7 +60,8 @@ class MainScreen(RunActions):
         self.top, self.key_bar, self.filter_bar = TopBar(), KeyBar(), FilterBar()
         self.syncing, self.looking = Errand(self, self._sync), Errand(self, self._look_around)
         self.machine: Machine | None = None
-        self._weighed, self._warm = 0.0, False
+        self._weighed: object = None
+        self._warm = False
 
     def compose(self) -> ComposeResult:
         yield self.top
@@ -109,8 +110,9 @@ class MainScreen(RunActions):
         def look(old: Machine | None) -> Machine:
             home, used = self.workspace.home, old.used if old else None
             launcher.revive(home)
-            if used is None or time.monotonic() - self._weighed > WEIGH:
-                used, self._weighed = workspace_size(home), time.monotonic()
+            due = self.board.last_end, time.monotonic() // WEIGH
+            if due != self._weighed:
+                used, self._weighed = workspace_size(home), due
             gpus = devices.gpus() if old is None or old.gpus else []
             return Machine(self.workspace.workers(), gpus, used)
 

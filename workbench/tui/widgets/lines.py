@@ -11,6 +11,8 @@ from textual.style import Style
 from textual.widget import Widget
 from textual.widgets import Static
 
+Item = tuple[Content, Callable[[], object]]  # of a menu: its text, and what a click does
+
 _painted: LRUCache[tuple[object, ...], Strip] = LRUCache(2000)
 
 
@@ -72,9 +74,9 @@ class Menu(Drawing):
     def __init__(self, id: str | None = None, gap: str = "  ") -> None:
         super().__init__(id)
         self.gap = gap
-        self.items: list[tuple[Content, Callable[[], object]]] = []
+        self.items: Sequence[Item] = []
 
-    def show(self, items: list[tuple[Content, Callable[[], object]]]) -> None:
+    def show(self, items: Sequence[Item]) -> None:
         old, self.items = self.items, items
         same = len(old) == len(items) and all(
             a.is_same(b) for (a, _), (b, _) in zip(old, items, strict=True)
@@ -82,7 +84,7 @@ class Menu(Drawing):
         if not same:
             self.redraw()
 
-    def _fitting(self) -> list[tuple[Content, Callable[[], object]]]:
+    def _fitting(self) -> list[Item]:
         items, room = list(self.items), self.size.width + len(self.gap)
         while items[1:] and sum(text.cell_length + len(self.gap) for text, _ in items) > room:
             del items[-2]
