@@ -18,7 +18,6 @@ from jobs.experiments.dpgan.settings import UNGUARDED
 from workbench import Workspace
 
 SIZES = {"3x128": {"layers": 3, "width": 128}, "12x768": {"layers": 12, "width": 768}}
-ROUNDS = {"rounds": 5, "generator_steps": 20, "refresh_steps": 40, "eval_samples": 1000}
 PAPERS = ("start_token", "lag", "sign", "no_gradient")
 COLUMNS = ("bleu2", "distinct2", "repeats", "reward")
 
@@ -62,7 +61,7 @@ def main() -> None:
     with Workspace(given.home) as workspace, pool:
         for size in given.sizes:
             queue = partial(workspace.queue, "dpgan", preset="small", corpus="coco", group=size)
-            own = SIZES[size] | ROUNDS
+            own = SIZES[size]
             starts = [queue(**own | {"rounds": 0}, discriminator_steps=0, seed=s) for s in range(3)]
             list(pool.map(work, starts))
             arms = {

@@ -37,6 +37,19 @@ def find_model(name: str, trust_remote_code: bool = False) -> tuple[ModelSource,
     return source, config
 
 
+def is_cached(source: ModelSource) -> bool:
+    """Whether a hub model's tokenizer and all of its weights are on this machine."""
+    if not source.revision:
+        return False
+    folder = _download_config(source.name, source.revision).parent
+    here = {file.name for file in folder.iterdir()}
+    weights = [{"model.safetensors"}, {"pytorch_model.bin"}]
+    for index in folder.glob("*.index.json"):
+        weights.append(set(json.loads(index.read_bytes())["weight_map"].values()))
+    vocabularies = {"tokenizer.json", "tokenizer.model", "vocab.json", "vocab.txt"}
+    return bool(here & vocabularies) and any(files <= here for files in weights)
+
+
 def is_classifier(config: dict[str, Any]) -> bool:
     return any("SequenceClassification" in name for name in config.get("architectures") or [])
 

@@ -17,6 +17,8 @@ from jobs.lm.products import narrow_products
 
 Ids = Sequence[int]
 
+STRETCH = 512  # tokens of a long sequence in one pass, since attention's memory grows with both
+
 
 def common_length(first: Ids, second: Ids) -> int:
     pairs = enumerate(zip(first, second, strict=False))
@@ -155,7 +157,10 @@ def follow(
         logits = model.network(inputs_embeds=inputs[None], use_cache=False).logits
         return logits[0, len(ids) - keep :], Trunk()
     branch = Branches(model, trunk, [fork], capacity=len(ids) - fork)
-    logits = branch.feed([ids[fork:]], [keep], inputs)
+    done = (len(inputs) - max(keep, given, 1)) // STRETCH * STRETCH
+    for start in range(fork, fork + done, STRETCH):
+        branch.states([ids[start : start + STRETCH]], [0])
+    logits = branch.feed([ids[fork + done :]], [keep], inputs[done:])
     layers = {}
     for layer, own in branch.own.items():
         keys, values = (part[:, 0].detach() for part in own)

@@ -10,7 +10,7 @@ import torch
 import transformers
 from transformers.activations import NewGELUActivation
 
-from jobs.data.hub import ModelSource, check_causal, find_model
+from jobs.data.hub import ModelSource, check_causal, find_model, is_cached
 from jobs.errors import WorkbenchError
 from jobs.lm import lstm  # noqa: F401 (so that transformers knows a DPGAN run's generator)
 from jobs.lm.batching import out_of_memory
@@ -65,6 +65,8 @@ def load_network(
     """
     device = choose_device(device)
     shared: dict[str, Any] = {"revision": source.revision, "trust_remote_code": trust_remote_code}
+    # Otherwise transformers asks the hub for optional files, and offline retries for minutes.
+    shared["local_files_only"] = is_cached(source)
     tokenizer = transformers.AutoTokenizer.from_pretrained(source.name, **shared)
     verbosity = transformers.logging.get_verbosity()
     if new_head:  # or it lists the head's weights as missing

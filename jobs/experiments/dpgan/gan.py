@@ -85,9 +85,12 @@ class Gan:
         return imitate(self.generator, self.trainers["generator"], rows, rate)
 
     def discriminate(self, real: Sequence[Line], fakes: Sequence[Ids]) -> float:
-        """Lower E_fake[S] − E_real[S]. The side that is pushed up stops at the bound."""
-        sign = -1.0 if self.settings.fault_sign else 1.0
-        items = [([START, *line, END], -sign / len(real)) for line in real]
+        """Lower E_fake[S] − w E_real[S]. The side that is pushed up stops at the bound.
+
+        The best D is in proportion to G − w·real. So with w = 1 and a good G, it models nothing.
+        """
+        sign, weight = -1.0 if self.settings.fault_sign else 1.0, self.settings.real_weight
+        items = [([START, *line, END], -sign * weight / len(real)) for line in real]
         items += [([START, *self.shown(fake)], sign / len(fakes)) for fake in fakes]
 
         def loss(batch: Sequence[tuple[list[int], float]]) -> Tensor:

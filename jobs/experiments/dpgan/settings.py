@@ -9,9 +9,17 @@ from jobs.experiments.settings import Count, Names
 from jobs.experiments.trained import CAPTIONS, Rate, Rounds, TrainedSettings
 
 GPT2_SIZES = {3: (384, 4), 6: (504, 6), 12: (768, 12)}  # the paper's: width and heads, by layers
-SMALL = {"generator": "gpt2", "width": 128, "mle_epochs": 4, "rounds": 20}
+SMALL = {
+    "generator": "gpt2",
+    "width": 128,
+    "mle_epochs": 4,
+    "rounds": 10,
+    "generator_steps": 10,
+    "eval_samples": 1000,
+}
 UNGUARDED = {
     "bound_rewards": False,
+    "real_weight": 1.0,
     "baseline": False,
     "teacher_forcing": False,
     "refresh_steps": 0,
@@ -65,12 +73,14 @@ class DpganSettings(TrainedSettings):
     """The discriminator's steps in a round."""
     adversarial_rate: Rate | None = None
     """The generator's rate in the rounds. The default is a fifth of its learning rate."""
-    policy_weight: float = Field(0.3, gt=0)
+    policy_weight: float = Field(0.2, gt=0)
     """The policy gradient's weight, where teacher forcing has 1."""
     gamma: float = Field(1.0, gt=0, le=1)
     """The discount of later words' rewards."""
     bound_rewards: bool = True
     """Reward no word above the log of the vocabulary's size."""
+    real_weight: float = Field(0.5, ge=0, le=1)
+    """Real lines' weight in the discriminator's loss. At the paper's 1 it cancels the fakes'."""
     baseline: bool = True
     """Centre and scale each batch's rewards."""
     teacher_forcing: bool = True

@@ -73,7 +73,7 @@ VIEWS = Views(
             {"discriminator_loss": "loss"},
             x="step",
             x_label="Step",
-            y_label="Reward of fakes, less that of real lines",
+            y_label="Reward of fakes, less the weighted reward of real lines",
         ),
     ),
     headlines={

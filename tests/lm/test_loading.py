@@ -1,0 +1,35 @@
+import pytest
+import torch
+
+from jobs.data.hub import find_model, is_cached
+from jobs.lm import branches
+from tests import tiny
+
+
+def test_only_a_wholly_cached_model_is_loaded_without_asking_the_hub(tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    repository, commit, lm = tmp_path / "models--our--tiny", "a" * 40, tiny.model()
+    (repository / "refs").mkdir(parents=True)
+    (repository / "refs" / "main").write_text(commit)
+    lm.network.save_pretrained(folder := repository / "snapshots" / commit, max_shard_size="40KB")
+    source = find_model("our/tiny", False)[0]
+    assert not is_cached(source)
+    lm.tokenizer.save_pretrained(folder)
+    assert is_cached(source)
+    next(folder.glob("*-00002-*")).unlink()
+    assert not is_cached(source)
+
+
+@pytest.mark.parametrize("kind", ["llama", "mistral"])
+def test_a_long_sequence_read_in_stretches_has_plain_logits_and_gradients(
+    kind, device, monkeypatch
+):
+    monkeypatch.setattr(branches, "STRETCH", 7)
+    lm, ids = tiny.model(kind, device=device), list(range(3, 45))
+    end = branches.embed(lm, ids[-5:]).requires_grad_()
+    ours, _ = branches.follow(lm, branches.trunk_of(lm, [ids[:16]]), ids, 3, end)
+    whole = torch.cat([branches.embed(lm, ids[:-5]), end])
+    plain = lm.network(inputs_embeds=whole[None]).logits[0, -3:]
+    assert torch.allclose(ours, plain, atol=2e-3)
+    first, second = (torch.autograd.grad(x[:, 9].sum(), end)[0] for x in (ours, plain))
+    assert torch.allclose(first, second, atol=2e-3)
