@@ -40,7 +40,9 @@ async def settle(pilot: Pilot[Any]) -> None:
 def _font(bold: bool, italic: bool) -> ImageFont.FreeTypeFont:
     """matplotlib ships it, so the picture is the same on every machine."""
     wanted = font_manager.FontProperties(
-        "DejaVu Sans Mono", "oblique" if italic else "normal", weight="bold" if bold else "normal"
+        family="DejaVu Sans Mono",
+        style="oblique" if italic else "normal",
+        weight="bold" if bold else "normal",
     )
     return ImageFont.truetype(font_manager.findfont(wanted), POINTS)
 

@@ -66,6 +66,13 @@ def value(given: Any) -> str:
     return "–" if given is None else str(given)
 
 
+def field(given: Any) -> str:
+    """A sample's. Shares and scores have as many places each, so that a column can be scanned."""
+    if isinstance(given, float) and abs(given) < 100:
+        return probability(given) if given >= 0 else f"{given:.3f}"
+    return value(given)
+
+
 class Result(NamedTuple):
     headline: Headline
     text: str

@@ -92,7 +92,7 @@ async def test_sorting_by_score_brings_the_best_beside_its_origin(filled, run, r
             first = rows.one(filled.store, Sample, run, sample["parent"])
             titles = (
                 f"{each['role']} {each['key']} · step {each['step']}  score "
-                + wording.value(each["score"])
+                + wording.field(each["score"])
                 for each in (first, sample)
             )
             await user.sees(*titles)

@@ -28,13 +28,6 @@ GAP = "  "
 BREATH = 0.04  # seconds in which what has been found is drawn, before more is looked at
 
 
-def _written(field: object) -> str:
-    """Shares and scores have as many places each, so that a column of them can be scanned."""
-    if isinstance(field, float) and abs(field) < 100:
-        return wording.probability(field) if field >= 0 else f"{field:.3f}"
-    return wording.value(field)
-
-
 class Samples(Pane):
     """The samples of one role that pass the filter. Only those in view are read in full."""
 
@@ -158,7 +151,7 @@ class Samples(Pane):
         for name in dict.fromkeys(["key", *usual, "score"]):
             if values := [each[name] for each in samples if each.get(name) not in (None, "")]:
                 least = self.widths.get(name, min(len(name), HEAD))
-                self.widths[name] = min(WIDEST, max(least, *map(len, map(_written, values))))
+                self.widths[name] = min(WIDEST, max(least, *map(len, map(wording.field, values))))
                 if isinstance(values[0], int | float) and name not in self.sortable:
                     self.sortable.insert(0 if name == "score" else len(self.sortable), name)
 
@@ -187,13 +180,13 @@ class Samples(Pane):
             self.loader.ask()
             return plain("…", MUTED)
 
-        def field(name: str, size: int) -> Content:
+        def column(name: str, size: int) -> Content:
             given = sample.get(name)
             quiet = name == "key" or given is False or given is None
             style = f"bold {WARNING}" if given is True else MUTED * quiet
-            return cell(_written(given), size, style)
+            return cell(wording.field(given), size, style)
 
-        cells = [field(name, size) for name, size in self.widths.items()]
+        cells = [column(name, size) for name, size in self.widths.items()]
         prefix = plain(sample["prompt"][:width] * continues(sample), MUTED)
         text = sample["text"] if prefix else sample["text"] or sample["prompt"]
         return row(*cells, prefix + plain(text[:width]), gap=GAP)

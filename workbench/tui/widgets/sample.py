@@ -33,7 +33,7 @@ def _described(sample: Record, brief: bool) -> Content:
     title = row(plain(sample["role"], HEADING), plain(sample["key"]))
     title += plain(f" · step {sample['step']}", MUTED)
     if sample.get("score") is not None:
-        title += plain(f"  score {wording.value(sample['score'])}", "bold $text-accent")
+        title += plain(f"  score {wording.field(sample['score'])}", "bold $text-accent")
     if brief:
         return stack([title, exchange(sample, BRIEF)])
     fields = {k: wording.value(v) for k, v in sample.items() if k not in _UNLISTED and v != ""}
