@@ -17,7 +17,6 @@ from benchmarks.inline import run_here
 from jobs.experiments.dpgan.settings import UNGUARDED
 from workbench import Workspace
 
-SIZES = {"3x128": {"layers": 3, "width": 128}, "12x768": {"layers": 12, "width": 768}}
 PAPERS = ("start_token", "lag", "sign", "no_gradient")
 COLUMNS = ("bleu2", "distinct2", "repeats", "reward")
 
@@ -28,7 +27,7 @@ def faults(*names: str) -> dict[str, bool]:
 
 ARMS = {
     "safeguards": {},
-    **{f"safeguards, {name}": faults(name) for name in ("lag", "argmax", "padding")},
+    **{f"safeguards, {name}": faults(name) for name in ("lag", "argmax")},
     "no safeguards": UNGUARDED,
     **{f"no safeguards, {name}": UNGUARDED | faults(name) for name in PAPERS},
     "no safeguards, start_token and lag": UNGUARDED | faults("start_token", "lag"),
@@ -51,8 +50,8 @@ def row(workspace: Workspace, name: str, runs: Iterable[int]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("home", help="a workspace for the runs")
-    parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
-    parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
+    parser.add_argument("--device", choices=["cuda", "cpu"], default="cpu")
+    parser.add_argument("--sizes", nargs="+", default=["3x128", "1x32"], help="LAYERSxWIDTH")
     parser.add_argument("--jobs", type=int, default=1, help="runs at a time")
     given = parser.parse_args()
     os.environ.update(WORKBENCH_AUTOSTART="0", WORKBENCH_DATABASE_URL="")
@@ -61,7 +60,7 @@ def main() -> None:
     with Workspace(given.home) as workspace, pool:
         for size in given.sizes:
             queue = partial(workspace.queue, "dpgan", preset="small", corpus="coco", group=size)
-            own = SIZES[size]
+            own = dict(zip(("layers", "width"), size.split("x"), strict=True))
             starts = [queue(**own | {"rounds": 0}, discriminator_steps=0, seed=s) for s in range(3)]
             list(pool.map(work, starts))
             arms = {

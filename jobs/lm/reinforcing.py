@@ -1,6 +1,7 @@
 """Reinforcement from a critic: REINFORCE with a leave-one-out baseline and a KL penalty."""
 
 import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -45,6 +46,13 @@ def advantages(rewards: Tensor) -> Tensor:
     """rewards: (prompts, samples). Each less the mean of the others of its prompt."""
     others = (rewards.sum(dim=1, keepdim=True) - rewards) / (rewards.shape[1] - 1)
     return rewards - others
+
+
+def ranked(scores: Sequence[float]) -> list[float]:
+    """The share of the other scores that each one beats. A tie counts half."""
+    order = sorted(scores)
+    beaten = (bisect_left(order, score) + bisect_right(order, score) - 1 for score in scores)
+    return [count / (2 * (len(scores) - 1)) for count in beaten]
 
 
 @dataclass

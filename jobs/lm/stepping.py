@@ -1,6 +1,6 @@
 """Ways to get the next token's logits for many rows, one step after another."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import torch
@@ -86,14 +86,14 @@ class Replaying:
         for column, slot in zip(*(t.T.to(model.device) for t in (ids, slots.relu())), strict=True):
             self.step.tokens.copy_(column)
             self.step.pack.positions.copy_(slot)
-            self.step.graph.replay()
+            self.step.replay()
         self.logits = self.step.logits[: len(prompts)]
 
     def advance(self, rows: list[int], tokens: list[int]) -> None:
         index, given = torch.tensor([rows, tokens], device=self.logits.device)
         self.step.tokens[index] = given
         self.step.pack.positions.add_(1)
-        self.step.graph.replay()
+        self.step.replay()
         self.logits = self.step.logits[index]
 
 
@@ -110,9 +110,15 @@ class _Recording:
             return unembed(model, decode_pack(model, embeds, self.pack))
 
         step()  # makes the caches, and whatever else is made once
-        self.graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(self.graph):
-            self.logits = step()
+        self.replay, self.logits = record(step)
+
+
+def record(step: Callable[[], Tensor]) -> tuple[Callable[[], None], Tensor]:
+    """A way to do the step again, and the tensor that it then writes its result to."""
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        result = step()
+    return graph.replay, result
 
 
 class Recurrent:

@@ -6,6 +6,7 @@ from transformers import AutoModelForCausalLM, pipeline
 
 from jobs.data.hub import find_model
 from jobs.data.labels import label_meanings
+from jobs.experiments.critic.run import Tuning
 from jobs.lm.classifier import Classifier, load_classifier
 from tests import tiny
 from workbench import UsageError, WorkbenchError
@@ -105,3 +106,17 @@ def test_a_tuned_model_is_an_ordinary_folder_that_other_runs_use(train, run, wor
     assert attack["status"] == "done"
     with pytest.raises(UsageError, match="makes no classifier"):
         train("critic", critic=f"run:{tuned}")
+
+
+def test_a_run_that_wins_by_writing_less_is_flagged(train, monkeypatch):
+    monkeypatch.setattr(
+        Tuning,
+        "judge",
+        lambda _, __, texts: (
+            [1 / (1 + len(text.split())) for text in texts],
+            ["positive"] * len(texts),
+        ),
+    )
+    sizes = {"steps": 30, "eval_every": 30, "batch": 8, "samples": 4, "eval_samples": 40}
+    run = train("critic", **sizes, max_new_tokens=20, kl_penalty=0)
+    assert any("samples shrank" in flag for flag in run["summary"]["flags"])

@@ -8,7 +8,7 @@ import torch
 from jobs.lm import training
 from jobs.lm.batching import Budget
 from jobs.lm.likelihood import token_logprobs
-from jobs.lm.reinforcing import Drift, Reinforcer, advantages
+from jobs.lm.reinforcing import Drift, Reinforcer, advantages, ranked
 from jobs.lm.sampling import sample
 from jobs.lm.training import Schedule, Trainer, imitate
 from tests import tiny
@@ -73,6 +73,11 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_spares_the_weights():
 )
 def test_the_rate_warms_up_and_decays(decay, rates):
     assert list(map(Schedule(2, 6, 0.3, decay).at, range(6))) == pytest.approx(rates, abs=1e-3)
+
+
+def test_ranks_run_from_zero_to_one_and_ties_share_theirs():
+    assert ranked([0.9, 0.1, 0.999, 0.9, 0.5]) == [0.625, 0.0, 1.0, 0.625, 0.25]
+    assert ranked([0.3, 0.3]) == [0.5, 0.5]
 
 
 def test_an_advantage_leaves_its_own_sample_out():

@@ -8,9 +8,9 @@ from jobs.data.corpora import opening, split
 from jobs.experiments.course import Batches, Course, Phase, seed_of
 from jobs.experiments.critic.settings import CriticSettings
 from jobs.experiments.job import Job
-from jobs.experiments.tuning import Quality, load_reinforcer, schedule
+from jobs.experiments.tuning import COLLAPSE, Quality, load_reinforcer, schedule
 from jobs.lm.classifier import load_classifier
-from jobs.lm.reinforcing import Drift
+from jobs.lm.reinforcing import Drift, ranked
 from jobs.lm.sampling import Draw, sample
 from jobs.lm.scoring import continuation_table
 from jobs.ngrams import distinct
@@ -76,7 +76,8 @@ class Tuning:
         draws, texts = self.write(prompts, seed_of(settings.seed, "train", step))
         scores, labels = self.judge(prompts, texts)
         pace = schedule(settings, settings.steps).at(index)
-        drift = self.reinforcer.step(draws, scores, pace, settings.accumulation)
+        rewards = ranked(scores) if settings.reward == "rank" else scores
+        drift = self.reinforcer.step(draws, rewards, pace, settings.accumulation)
         notes.update(step=step, samples=notes.get("samples", 0) + len(draws))
         notes.setdefault("recent", []).extend(zip(scores, labels, drift.kls, strict=True))
         if step % SPAN == 0 or step % settings.eval_every == 0 or step == settings.steps:
@@ -90,16 +91,15 @@ class Tuning:
         self.job.metric("training_negative", step, negative, len(labels))
         self.job.metric("score", step, fmean(scores), on="training")
         self.job.metric("kl", step, fmean(kls), on="training")
-        reward = fmean(scores) - self.settings.kl_penalty * fmean(kls)
-        self.notes.setdefault("rewards", []).append(reward)
+        self.notes.setdefault("scores", []).append(fmean(scores))
 
     def stalled(self) -> bool:
-        """Early stopping reads the training reward, so the held-out lines decide nothing."""
+        """Early stopping reads the training score, so the held-out lines decide nothing."""
         notes, patience = self.notes, self.settings.patience
         spans = notes.setdefault("spans", [])
-        spans.append(fmean(notes.pop("rewards")))
+        spans.append(fmean(notes.pop("scores")))
         if patience and len(spans) - 1 - spans.index(max(spans)) >= patience:
-            log.info("Stopped early at step %d: the reward no longer rises", notes["step"])
+            log.info("Stopped early at step %d: the score no longer rises", notes["step"])
             notes["stopped"] = True
         return bool(notes.get("stopped"))
 
@@ -139,11 +139,20 @@ class Tuning:
             for name, value in (asdict(quality) | {"kl": drift.kl, "score": fmean(scores)}).items():
                 self.job.metric(name, step, value, on=on)
             self.record_sentiment(step, role, on, labels)
+            self.record_length(step, on, texts)
             if role != "base":
                 ratios = quality.against(
                     Quality(**start["quality"]), self.course, f"by step {step}"
                 )
                 self.job.summarise(**{TESTS[on] + name: value for name, value in ratios.items()})
+
+    def record_length(self, step: int, on: str, texts: Sequence[str]) -> None:
+        """Line breaks and early ends flatter both perplexity and diversity."""
+        words = fmean(len(text.split()) for text in texts)
+        self.job.metric("words", step, words, on=on)
+        if words < COLLAPSE * (start := self.notes[on].setdefault("words", words)):
+            sentence = f"By step {step}, samples shrank from {start:.1f} words to {words:.1f}"
+            self.course.flag("length", sentence)
 
     def record_sentiment(self, step: int, role: str, on: str, labels: Sequence[str]) -> None:
         counts, n = Counter(labels), len(labels)

@@ -1,4 +1,4 @@
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
@@ -17,11 +17,18 @@ class CriticSettings(TunedSettings):
         "small": {
             "model": SMALL_MODEL,
             "critic": "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
-            "steps": 80,
-            "eval_every": 80,
+            "steps": 60,
+            "eval_every": 60,
+            "learning_rate": 4e-5,
             "eval_samples": 400,
         },
-        "paper": {"corpus": "coco", "eval_corpus": "emnlp-news-test", "max_new_tokens": 45},
+        "paper": {
+            "corpus": "coco",
+            "eval_corpus": "emnlp-news-test",
+            "max_new_tokens": 45,
+            "reward": "score",
+            "kl_penalty": 0.05,
+        },
     }
 
     critic: Annotated[str, Names.CLASSIFIER] = Field(
@@ -36,6 +43,10 @@ class CriticSettings(TunedSettings):
     """Another corpus, which is never trained on."""
     steps: Count = 500
     """The most optimiser steps."""
+    reward: Literal["rank", "score"] = "rank"
+    """score is the paper's. rank, its place in a step, still teaches when all scores are high."""
+    kl_penalty: float = Field(0.1, ge=0)
+    """What each nat of drift from the base model takes off a sample's reward."""
     max_new_tokens: int = Field(15, ge=1, le=10_000)
     """The longest sample, in tokens."""
     eval_every: Count = 50

@@ -40,6 +40,7 @@ VIEWS = Views(
         _over_steps("perplexity", "Perplexity under the base model", "Perplexity"),
         _over_steps("kl", "Drift from the base model", "KL, in nats a sample"),
         _over_steps("distinct2", "Diversity", "Distinct bigrams, as a share of all"),
+        _over_steps("words", "Length", "Words in a sample"),
     ),
     headlines={
         "negative_before": _negative("Negative before", "base", "held-out"),

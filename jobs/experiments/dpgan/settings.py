@@ -13,8 +13,10 @@ SMALL = {
     "generator": "gpt2",
     "width": 128,
     "mle_epochs": 4,
-    "rounds": 10,
-    "generator_steps": 10,
+    "discriminator_steps": 100,
+    "rounds": 5,
+    "generator_steps": 20,
+    "refresh_steps": 20,
     "eval_samples": 1000,
 }
 UNGUARDED = {
@@ -24,6 +26,7 @@ UNGUARDED = {
     "teacher_forcing": False,
     "refresh_steps": 0,
 }
+COLLAPSING = {"fault_start_token": True, "fault_lag": True, "rounds": 12, "generator_steps": 5}
 
 
 class DpganSettings(TrainedSettings):
@@ -33,7 +36,7 @@ class DpganSettings(TrainedSettings):
     KEEPS: ClassVar = ("model", "mle", "last")
     PRESETS: ClassVar = {
         "small": SMALL,
-        "collapse": SMALL | UNGUARDED | {"fault_start_token": True, "fault_lag": True},
+        "collapse": SMALL | UNGUARDED | COLLAPSING,
         "paper": {"corpus": "coco", "generator": "gpt2", "layers": 12, "mle_epochs": 30},
     }
 

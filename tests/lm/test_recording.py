@@ -1,0 +1,58 @@
+"""What can be checked of the GPU's recorded sampling step without a GPU."""
+
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from jobs.lm import sampling, stepping
+from jobs.lm.attention import ARCHITECTURES
+from tests import tiny
+from tests.lm.test_sampling import PROMPTS
+
+RECORDED = sorted(ARCHITECTURES - {"mixtral"})
+
+
+@pytest.mark.parametrize("kind", RECORDED)
+def test_replayed_steps_write_what_ordinary_steps_do(kind, monkeypatch):
+    def record(step):
+        result = step()
+        return lambda: result.copy_(step()), result
+
+    lm, batches = tiny.model(kind), (PROMPTS, PROMPTS[::-1], PROMPTS[1:3])
+    wanted = [[draw.ids for draw in sampling.sample(lm, rows, 5, 0)] for rows in batches]
+    monkeypatch.setattr(stepping, "record", record)
+    monkeypatch.setattr(sampling, "stepper_for", stepping.Replaying)
+    assert [[draw.ids for draw in sampling.sample(lm, rows, 5, 0)] for rows in batches] == wanted
+    assert len(lm.recordings) == 1
+
+
+class HostData(TorchDispatchMode):
+    """Lists the operations that mix the host's arrays with the device's."""
+
+    def __init__(self):
+        super().__init__()
+        self.seen = []
+
+    def __torch_dispatch__(self, operation, _, args=(), kwargs=None):
+        result = operation(*args, **kwargs or {})
+        leaves = tree_leaves([args, kwargs, result])
+        if any(isinstance(x, torch.Tensor) and x.is_cpu and x.dim() for x in leaves):
+            self.seen.append(str(operation))
+        return result
+
+
+@pytest.mark.parametrize("kind", RECORDED)
+def test_a_recorded_step_never_involves_the_host(kind, monkeypatch):
+    """A graph can't hold that. On the meta device, reading a value back is an error."""
+    watch = HostData()
+
+    def record(step):
+        with watch:
+            return None, step()
+
+    monkeypatch.setattr(stepping, "record", record)
+    lm = tiny.model(kind, device="meta")
+    with torch.no_grad():
+        assert stepping._Recording(lm, 4, 16).logits.shape == (4, lm.config.vocab_size)
+    assert watch.seen == []
