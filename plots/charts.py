@@ -28,6 +28,19 @@ class Chart:
     steps: bool = False  # a value holds until the next one
 
 
+def curve(
+    name: str,
+    title: str,
+    y_label: str,
+    metrics: Mapping[str, str] | None = None,
+    x_label: str = "Step",
+    **more: Any,
+) -> Chart:
+    """A line over the steps for each metric. The default is the one of the chart's name."""
+    more.setdefault("series", ("name",) if metrics and len(metrics) > 1 else ())
+    return Chart(name, title, "line", metrics or {name: name}, "step", x_label, y_label, **more)
+
+
 @dataclass(frozen=True)
 class Headline:
     """A number of the summary. A rate may have its interval under `KEY_interval`."""

@@ -45,7 +45,7 @@ class CriticSettings(TunedSettings):
     """The most optimiser steps."""
     reward: Literal["rank", "score"] = "rank"
     """score is the paper's. rank, its place in a step, still teaches when all scores are high."""
-    kl_penalty: float = Field(0.1, ge=0)
+    kl_penalty: float = Field(0.065, ge=0)
     """What each nat of drift from the base model takes off a sample's reward."""
     max_new_tokens: int = Field(15, ge=1, le=10_000)
     """The longest sample, in tokens."""

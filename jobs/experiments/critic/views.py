@@ -1,10 +1,8 @@
-from plots.charts import Chart, Headline, Views
+from functools import partial
 
+from plots.charts import Chart, Headline, Views, curve
 
-def _over_steps(name: str, title: str, y_label: str, rate: bool = False) -> Chart:
-    return Chart(
-        name, title, "line", {name: name}, "step", "Step", y_label, series=("on",), rate=rate
-    )
+_over_steps = partial(curve, series=("on",))
 
 
 def _negative(label: str, role: str, on: str) -> Headline:
@@ -13,14 +11,11 @@ def _negative(label: str, role: str, on: str) -> Headline:
 
 VIEWS = Views(
     charts=(
-        Chart(
+        curve(
             "training",
             "Negative samples during training",
-            "line",
+            "Share of samples",
             {"training_negative": "negative"},
-            x="step",
-            x_label="Step",
-            y_label="Share of samples",
             rate=True,
         ),
         Chart(

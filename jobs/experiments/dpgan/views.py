@@ -1,17 +1,13 @@
-from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
-from plots.charts import Chart, Headline, Views
+from plots.charts import Chart, Headline, Views, curve
 
 ORDERS = range(2, 6)
 LAST: dict[str, Any] = {"step": "{round}"}
 
 
-def _by_round(
-    name: str, title: str, y_label: str, metrics: Mapping[str, str], rate: bool = False
-) -> Chart:
-    series = ("name",) if len(metrics) > 1 else ()
-    return Chart(name, title, "line", metrics, "step", "Round", y_label, series, rate=rate)
+_by_round = partial(curve, x_label="Round")
 
 
 VIEWS = Views(
@@ -22,14 +18,12 @@ VIEWS = Views(
             "Score",
             {"bleu2": "BLEU-2", "distinct2": "distinct bigrams"},
         ),
-        Chart(
+        curve(
             "mle",
             "Maximum-likelihood training",
-            "line",
+            "Negative log-likelihood, in nats a word",
             {"mle_nll": "loss"},
-            x="step",
-            x_label="Epoch",
-            y_label="Negative log-likelihood, in nats a word",
+            "Epoch",
             series=("on",),
         ),
         Chart(
@@ -66,14 +60,11 @@ VIEWS = Views(
             rate=True,
         ),
         _by_round("reward", "The discriminator's reward", "Mean reward", {"reward": "reward"}),
-        Chart(
+        curve(
             "discriminator",
             "The discriminator's loss",
-            "line",
+            "Reward of fakes, less the weighted reward of real lines",
             {"discriminator_loss": "loss"},
-            x="step",
-            x_label="Step",
-            y_label="Reward of fakes, less the weighted reward of real lines",
         ),
     ),
     headlines={

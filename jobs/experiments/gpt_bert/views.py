@@ -1,11 +1,9 @@
+from functools import partial
 from typing import Any
 
-from plots.charts import Chart, Headline, Views
+from plots.charts import Chart, Headline, Views, curve
 
-
-def _by_round(name: str, title: str, y_label: str, **more: Any) -> Chart:
-    metrics = more.pop("metrics", {name: name})
-    return Chart(name, title, "line", metrics, "step", "Round", y_label, **more)
+_by_round = partial(curve, x_label="Round")
 
 
 def _trust(name: str, title: str, y_label: str, rate: bool = True) -> Chart:
@@ -22,14 +20,11 @@ VIEWS = Views(
         _by_round("accuracy", "Accuracy on held-out text", "Accuracy", **_RATES),
         _by_round("auroc", "Area under the ROC curve", "AUROC", series=("detector",)),
         _by_round("detection", "Fakes caught", "Share of fakes", panels=("at",), **_RATES),
-        Chart(
+        curve(
             "training",
             "Fakes that pass during training",
-            "line",
+            "Share of a batch",
             {"training_evasion": "passing"},
-            x="step",
-            x_label="Step",
-            y_label="Share of a batch",
             rate=True,
         ),
         _trust("false_alarms", "Human text flagged, at the 5% threshold", "Share of human text"),
@@ -38,14 +33,11 @@ VIEWS = Views(
         _by_round("perplexity", "Perplexity under the round 0 generator", "Perplexity"),
         _by_round("distinct2", "Diversity", "Distinct bigrams, as a share of all"),
         _by_round("recited", "Fakes that recite a training line", "Share of fakes", rate=True),
-        Chart(
+        curve(
             "tuning",
             "Fine-tuning the generator",
-            "line",
+            "Negative log-likelihood, in nats a token",
             {"tuning_loss": "loss"},
-            x="step",
-            x_label="Step",
-            y_label="Negative log-likelihood, in nats a token",
         ),
     ),
     headlines={
