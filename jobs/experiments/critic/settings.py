@@ -17,8 +17,8 @@ class CriticSettings(TunedSettings):
         "small": {
             "model": SMALL_MODEL,
             "critic": "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
-            "steps": 60,
-            "eval_every": 60,
+            "steps": 50,
+            "eval_every": 50,
             "learning_rate": 4e-5,
             "eval_samples": 400,
         },
@@ -45,7 +45,7 @@ class CriticSettings(TunedSettings):
     """The most optimiser steps."""
     reward: Literal["rank", "score"] = "rank"
     """score is the paper's. rank, its place in a step, still teaches when all scores are high."""
-    kl_penalty: float = Field(0.065, ge=0)
+    kl_penalty: float = Field(0.08, ge=0)
     """What each nat of drift from the base model takes off a sample's reward."""
     max_new_tokens: int = Field(15, ge=1, le=10_000)
     """The longest sample, in tokens."""
