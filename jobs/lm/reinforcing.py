@@ -62,6 +62,11 @@ class Reinforcer:
     trainer: Trainer
     samples: int  # of each prompt, which follow each other among the draws
     kl_penalty: float
+    kl_target: float = 0.0
+
+    def penalty(self, kl: float) -> float:
+        """With a target it grows as the square of the drift, so that all seeds end near it."""
+        return self.kl_penalty * (min(2, max(0, kl) / self.kl_target) ** 2 if self.kl_target else 1)
 
     def step(
         self, draws: Sequence[Draw], scores: Sequence[float], rate: float, parts: int = 1
@@ -72,7 +77,7 @@ class Reinforcer:
         policy that wrote it, and its gradient needs k rows of the output layer and not all.
         """
         drift = Drift.of(draws, self.reference)
-        rewards = torch.tensor(scores) - self.kl_penalty * torch.tensor(drift.kls)
+        rewards = torch.tensor(scores) - self.penalty(drift.kl) * torch.tensor(drift.kls)
         weights = advantages(rewards.view(-1, self.samples)).flatten() / len(draws)
 
         def loss(batch: Sequence[int]) -> Tensor:

@@ -80,6 +80,12 @@ def test_ranks_run_from_zero_to_one_and_ties_share_theirs():
     assert ranked([0.3, 0.3]) == [0.5, 0.5]
 
 
+def test_a_target_makes_the_penalty_follow_the_drift():
+    fixed, steered = (Reinforcer(None, None, None, 2, 0.1, target) for target in (0, 4))
+    assert [fixed.penalty(kl) for kl in (0, 50)] == [0.1, 0.1]
+    assert [steered.penalty(kl) for kl in (-1, 2, 4, 50)] == pytest.approx([0, 0.025, 0.1, 0.4])
+
+
 def test_an_advantage_leaves_its_own_sample_out():
     rewards = torch.tensor([[1.0, 0.0, 0.5], [3.0, 3.0, 3.0]])
     assert advantages(rewards).tolist() == [[0.75, -0.75, 0.0], [0.0, 0.0, 0.0]]

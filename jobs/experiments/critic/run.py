@@ -35,6 +35,7 @@ class Tuning:
         source, trust = job.model(settings.critic, classifier=True), settings.trust_remote_code
         self.critic = load_classifier(source, job.device, "float32", settings.labels, trust)
         self.reinforcer = load_reinforcer(settings, job)
+        self.reinforcer.kl_target = settings.kl_target * settings.max_new_tokens
         self.policy = self.reinforcer.policy
         training, held_out = settings.split(job.corpus(settings.corpus))
         rest, first = split(job.corpus(settings.eval_corpus), settings.held_out)

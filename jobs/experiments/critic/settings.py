@@ -28,6 +28,7 @@ class CriticSettings(TunedSettings):
             "max_new_tokens": 45,
             "reward": "score",
             "kl_penalty": 0.05,
+            "kl_target": 0,
         },
     }
 
@@ -45,8 +46,10 @@ class CriticSettings(TunedSettings):
     """The most optimiser steps."""
     reward: Literal["rank", "score"] = "rank"
     """score is the paper's. rank, its place in a step, still teaches when all scores are high."""
-    kl_penalty: float = Field(0.08, ge=0)
+    kl_penalty: float = Field(0.07, ge=0)
     """What each nat of drift from the base model takes off a sample's reward."""
+    kl_target: float = Field(0.32, ge=0)
+    """The drift to settle near, in nats for each of max_new_tokens. 0 keeps the penalty fixed."""
     max_new_tokens: int = Field(15, ge=1, le=10_000)
     """The longest sample, in tokens."""
     eval_every: Count = 50
