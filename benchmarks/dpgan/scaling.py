@@ -1,7 +1,7 @@
 """python -m benchmarks.dpgan.scaling LINES: the cost of a run on a corpus of so many lines.
 
-Each line joins the first half of one real line to the second half of another. The run is the LSTM's,
-with one epoch and one round, and its time includes reading the corpus and queueing.
+Each line joins the first half of one real line to the second half of another. The run is the
+LSTM's, with one epoch and one round, and its time includes reading the corpus and queueing.
 """
 
 import argparse
