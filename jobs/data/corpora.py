@@ -113,6 +113,12 @@ def split(lines: Sequence[str], held_out: float) -> tuple[list[str], list[str]]:
     return [line for at, line in placed if at >= edge], [line for at, line in placed if at < edge]
 
 
+def shuffled(lines: Sequence[str]) -> list[str]:
+    """All the lines in the order of `split`: at any share, the held-out ones come first."""
+    training, held_out = split(lines, 0.5)
+    return held_out + training
+
+
 def varied(lines: list[str], variation: str) -> list[str]:
     """The paper's variations of a corpus. A line of one word stays as it is."""
     if variation == "none":

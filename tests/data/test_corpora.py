@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jobs.data import downloads
-from jobs.data.corpora import read_corpus, split, varied
+from jobs.data.corpora import read_corpus, shuffled, split, varied
 from workbench import UsageError, WorkbenchError
 
 LINES = [
@@ -95,6 +95,7 @@ def test_a_split_loses_no_line_and_parts_no_copies(lines, share, rng):
     plain = [{tuple(line.lower().split()) for line in side} for side in (training, held_out)]
     assert not plain[0] & plain[1]
     assert split(rng.sample(lines, len(lines)), share) == (training, held_out)
+    assert shuffled(lines) == held_out + training
 
 
 def test_the_papers_variations():

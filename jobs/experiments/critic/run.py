@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from statistics import fmean
 
-from jobs.data.corpora import opening, split
+from jobs.data.corpora import opening, shuffled
 from jobs.experiments.course import Batches, Course, Phase, seed_of
 from jobs.experiments.critic.settings import CriticSettings
 from jobs.experiments.job import Job
@@ -38,10 +38,10 @@ class Tuning:
         self.reinforcer.kl_target = settings.kl_target * settings.max_new_tokens
         self.policy = self.reinforcer.policy
         training, held_out = settings.split(job.corpus(settings.corpus))
-        rest, first = split(job.corpus(settings.eval_corpus), settings.held_out)
+        unseen = shuffled(job.corpus(settings.eval_corpus))
         self.tests = {
             on: [opening(line, settings.prefix_words) for line in lines[: settings.eval_samples]]
-            for on, lines in zip(TESTS, (held_out, first + rest), strict=True)
+            for on, lines in zip(TESTS, (held_out, unseen), strict=True)
         }
         self.batches = Batches(training, settings.batch * settings.accumulation, settings.seed)
         self.course = Course(settings, job, {"policy": self.reinforcer.trainer})

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from jobs.data.corpora import split
+from jobs.data.corpora import shuffled
 from jobs.errors import WorkbenchError
 from jobs.experiments.course import Batches, Course, Phase, seed_of
 from jobs.experiments.gpt_bert import faking, verdicts
@@ -221,10 +221,10 @@ class Contest:
     def test_trust(self, texts: Sequence[verdicts.Texts]) -> None:
         settings, other = self.settings, []
         if settings.other_corpus:
-            rest, first = split(self.job.corpus(settings.other_corpus), settings.held_out)
+            lines = shuffled(self.job.corpus(settings.other_corpus))
             # Cut as the detector's own text is, or to what this corpus can fill.
-            window = min(self.tests[0].window, usual_window(first + rest))
-            found = mixed([cases(first + rest, 0, window)], len(texts))
+            window = min(self.tests[0].window, usual_window(lines))
+            found = mixed([cases(lines, 0, window)], len(texts))
             other = [case.cut(case.line) for case in found]
         base = (
             self.reinforcer.reference if not self.tuned_on else load_generator(settings, self.job)
