@@ -1,13 +1,20 @@
-PYTHON ?= python3
+PYTHON ?= $(shell command -v python3.15 || echo python3)
 BIN := .venv/bin
+NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 15))'
 
 .PHONY: setup demo test test-gpu lint docs
 
 setup: .venv/installed
 
-.venv/installed: pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or newer is needed: try make PYTHON=python3.12")'
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+# A .venv that is missing, half made or from an older Python is made afresh.
+ifneq ($(shell $(BIN)/python $(NEW_ENOUGH) 2>/dev/null && test -x $(BIN)/pip && echo usable),usable)
+.PHONY: .venv/pyvenv.cfg
+.venv/pyvenv.cfg:
+	@$(PYTHON) $(NEW_ENOUGH) || { echo "Python 3.15 or newer is needed: try make PYTHON=/path/to/python3.15" >&2; exit 1; }
+	$(PYTHON) -m venv --clear .venv
+endif
+
+.venv/installed: .venv/pyvenv.cfg pyproject.toml constraints.txt
 	$(BIN)/pip install --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
@@ -17,10 +24,9 @@ demo: setup
 test: setup
 	$(BIN)/pytest
 
-# Every check that needs a GPU. It downloads nothing.
+# Every check and benchmark that needs a GPU. It downloads nothing.
 test-gpu: setup
-	$(BIN)/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("torch sees no GPU")'
-	$(BIN)/pytest -m gpu
+	$(BIN)/python -m benchmarks.gpu
 
 docs: setup
 	$(BIN)/python -m workbench.reference > docs/settings.md

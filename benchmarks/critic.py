@@ -9,14 +9,13 @@ import argparse
 import os
 import tempfile
 import time
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
 import torch
 import transformers
-from datasets import Dataset
-from trl import RLOOConfig, RLOOTrainer
 
 from benchmarks.inline import run_here
 from benchmarks.shapes import random_copy
@@ -55,6 +54,9 @@ def ours(values: dict[str, Any], device: str, folder: Path) -> float:
 
 
 def peer(settings: CriticSettings, device: str, folder: Path, bf16: bool) -> float:
+    from datasets import Dataset
+    from trl import RLOOConfig, RLOOTrainer
+
     batches = Batches(settings.split(read_corpus(settings.corpus).lines)[0], settings.batch, 0)
     lines = [line for step in range(settings.steps) for line in batches[step]]
     reader = transformers.AutoTokenizer.from_pretrained(settings.critic)
@@ -119,13 +121,15 @@ def main() -> None:
             }
             values |= {n: random_copy(values[n], kind, folder / n) for n, kind in kinds.items()}
         settings = CriticSettings.parse(values)
-        times = {"ours": ours(values, device, folder), "TRL": peer(settings, device, folder, False)}
-        if device == "cuda":
-            times["TRL in bfloat16"] = peer(settings, device, folder, True)
+        times = {"ours": ours(values, device, folder)}
+        if find_spec("trl"):
+            times["TRL"] = peer(settings, device, folder, False)
+            if device == "cuda":
+                times["TRL in bfloat16"] = peer(settings, device, folder, True)
     for side, seconds in times.items():
         print(f"{side}: {settings.batch * settings.samples / seconds:.1f} samples a second")
     own, *theirs = times.values()
-    print(f"{min(theirs) / own:.2f}× on {device}")
+    print(f"{min(theirs) / own:.2f}× on {device}" if theirs else "No ratio: TRL is not installed")
 
 
 if __name__ == "__main__":

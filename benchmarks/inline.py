@@ -1,10 +1,19 @@
 """Running a queued run in this process, where a timer or a debugger can see it."""
 
+import os
+from pathlib import Path
 from typing import Any
 
 from db import lifecycle
 from jobs.runtime.attempt import execute
 from workbench import Workspace
+
+ROOT = Path(__file__).parent.parent
+
+
+def search_path() -> str:
+    """PYTHONPATH for a process that is to import this checkout, installed or not."""
+    return os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
 
 
 def run_here(workspace: Workspace, run: int, device: str = "cpu") -> dict[str, Any]:

@@ -1,13 +1,18 @@
-"""Random weights in a real model's shape, for timing where weights can't be downloaded."""
+"""Random weights in real models' shapes, for timing where nothing can be downloaded."""
 
 from pathlib import Path
+from random import Random
+from string import ascii_lowercase
 from typing import Any
 
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedTokenizerFast
 
+from jobs.data.corpora import read_corpus
 from workbench import LanguageModel, load_model
 
+VOCABULARY = 32_000
 SHAPES = {
     "7b": {
         "model_type": "llama",
@@ -26,6 +31,10 @@ SHAPES = {
         "vocab_size": 49152,
     },
 }
+CHATML = (
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
 
 
 def load(model: str, shape: dict[str, Any] | None, device: str, dtype: str) -> LanguageModel:
@@ -45,3 +54,33 @@ def random_copy(model: str, kind: Any, folder: Path) -> str:
     kind.from_config(AutoConfig.from_pretrained(model)).save_pretrained(folder)
     AutoTokenizer.from_pretrained(model).save_pretrained(folder)
     return str(folder)
+
+
+def random_lines(count: int, words: int, seed: int) -> list[str]:
+    """Lines of 8 to 14 made-up words, as long as COCO's captions."""
+    spelling, rng = Random(0), Random(seed)
+    known = ["".join(spelling.choices(ascii_lowercase, k=6)) for _ in range(words)]
+    return [" ".join(rng.choices(known, k=rng.randint(8, 14))) for _ in range(count)]
+
+
+def new_tokenizer() -> PreTrainedTokenizerFast:
+    """Byte-level BPE of a real model's size, trained on the built-in corpora and random words."""
+    core = Tokenizer(models.BPE())
+    core.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    core.decoder = decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        vocab_size=VOCABULARY,
+        special_tokens=["<|endoftext|>", "<|im_start|>", "<|im_end|>"],
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    english = [
+        line for name in ("captions", "news") for line in read_corpus(f"builtin:{name}").lines
+    ]
+    core.train_from_iterator(english * 20 + random_lines(10_000, 20_000, 0), trainer)
+    return PreTrainedTokenizerFast(
+        tokenizer_object=core,
+        eos_token="<|im_end|>",
+        pad_token="<|endoftext|>",
+        chat_template=CHATML,
+    )

@@ -16,7 +16,7 @@ from typing import Any
 
 import psutil
 
-from benchmarks.inline import recorded, run_here
+from benchmarks.inline import recorded, run_here, search_path
 from db import runs
 from jobs.runtime import launcher
 from workbench import Workspace
@@ -25,7 +25,7 @@ ENVIRONMENT = {
     "WORKBENCH_AUTOSTART": "0",
     "WORKBENCH_CHARTS": "0",
     "WORKBENCH_EXPERIMENTS": "counting=benchmarks.counting",
-    "PYTHONPATH": str(Path(__file__).parent.parent),
+    "PYTHONPATH": search_path(),
 }
 STEPS, PAUSE = 6, 0.05
 

@@ -6,14 +6,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from random import Random
-from typing import Literal, TypeVar, get_args
+from typing import Literal, get_args
 
 from jobs.data.replies import Exchange
 from jobs.errors import UsageError, WorkbenchError
 from jobs.judges import RULES, Judge, Ruling, Verdict
 
 Perturbation = Literal["swap", "insert", "patch"]
-Symbol = TypeVar("Symbol")
 
 ALPHABET = string.printable
 
@@ -23,7 +22,7 @@ def share_of(length: int, q: float) -> int:
     return math.floor(length * Fraction(str(q)) / 100)
 
 
-def perturb_items(
+def perturb_items[Symbol](
     items: Sequence[Symbol], kind: Perturbation, q: float, alphabet: Sequence[Symbol], rng: Random
 ) -> tuple[list[Symbol], list[int]]:
     """A copy with q percent new items, and where in the copy they are."""

@@ -3,13 +3,12 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 from plots.charts import Chart, Views
 from plots.stats import wilson
 from plots.text import visible
 
-Item = TypeVar("Item")
 Rows = Iterable[Mapping[str, Any]]
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
@@ -138,7 +137,7 @@ def ordered(xs: Mapping[Any, Any]) -> list[Any]:
     return list(xs) if any(isinstance(x, str) for x in xs) else sorted(xs)
 
 
-def spaced(items: Sequence[Item], count: int) -> list[Item]:
+def spaced[Item](items: Sequence[Item], count: int) -> list[Item]:
     """Up to `count` of the items, evenly spaced, with the first and the last among them."""
     if len(items) <= count:
         return list(items)

@@ -12,7 +12,6 @@ from benchmarks.soak import ENVIRONMENT
 from jobs.runtime import launcher
 from tests import tiny
 from workbench import Workspace
-from workbench.cli.main import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -117,6 +116,7 @@ def run(workspace, folder):
 @pytest.fixture
 def cli(capsys):
     """Call the command line. Returns its exit code, stdout and stderr."""
+    from workbench.cli.main import main  # the GPU tests' Python may be too old for it
 
     def cli(*words):
         capsys.readouterr()

@@ -1,3 +1,3 @@
-from workbench.cli.main import main
+from workbench.cli.main import run
 
-raise SystemExit(main())
+run()

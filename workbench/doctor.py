@@ -13,13 +13,14 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 from db import runs
+from jobs import __version__
 from jobs.errors import cause
 from jobs.runtime import devices, launcher
 from jobs.runtime.storage import workspace_size
 from workbench import wording
 from workbench.workspace import Workspace
 
-PACKAGES = ("adversarial-workbench", "torch", "transformers", "textual", "huey", "peewee")
+PACKAGES = ("torch", "transformers", "textual", "huey", "peewee")
 LOW_DISK = 2 * 2**30
 
 
@@ -45,6 +46,7 @@ def examine(home: str | None) -> Iterator[Finding]:
 
 def _versions() -> Iterator[Finding]:
     found = [f"Python {platform.python_version()}", f"SQLite {sqlite3.sqlite_version}"]
+    found.append(f"adversarial-workbench {__version__}")
     for package in PACKAGES:
         try:
             found.append(f"{package} {version(package)}")

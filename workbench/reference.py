@@ -38,12 +38,12 @@ def page() -> str:
 
 def _table(model: type[Settings]) -> Iterator[str]:
     yield from ("| Setting | Takes | Default | Meaning |", "|---|---|---|---|")
-    schema = model.model_json_schema()["properties"]
+    schema = model.model_json_schema()
     for name, field in model.ordered_fields().items():
         if model is Settings or name not in Settings.model_fields:
             yield _row(
                 f"**`{name}`**" if name in model.MAIN else f"`{name}`",
-                _takes(schema[name]),
+                _takes(schema["properties"][name], schema.get("$defs", {})),
                 "required" if field.is_required() else _value(field.default),
                 " ".join((field.description or "").split()).replace("<", "&lt;"),
             )
@@ -59,11 +59,13 @@ def _value(value: Any) -> str:
     return f"`{typed(value)}`" if typed(value) else "–"
 
 
-def _takes(schema: Mapping[str, Any]) -> str:
+def _takes(schema: Mapping[str, Any], named: Mapping[str, Any]) -> str:
+    schema = named.get(schema.get("$ref", "").rpartition("/")[2], schema)
     if "anyOf" in schema:
-        return " or ".join(_takes(each) for each in schema["anyOf"] if each.get("type") != "null")
+        kinds = (each for each in schema["anyOf"] if each.get("type") != "null")
+        return " or ".join(_takes(each, named) for each in kinds)
     if "items" in schema:
-        return f"list: {_takes(schema['items'])}"
+        return f"list: {_takes(schema['items'], named)}"
     if "enum" in schema or "const" in schema:
         return ", ".join(f"`{each}`" for each in schema.get("enum") or [schema["const"]])
     bounds = [

@@ -4,13 +4,13 @@ import hashlib
 import math
 import time
 from collections.abc import Sequence
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from db import rows
 from db.models import Row, Sample, TokenTable
 from db.store import Record, Store
+from jobs import __version__
 from jobs.errors import UsageError
 from jobs.runtime.drawing import table_names
 from jobs.runtime.secrets import redact
@@ -51,7 +51,7 @@ def write_report(
     title = group if group and not others and every[1:] else title
     made = f"{time.strftime('%Y-%m-%d %H:%M')} · Adversarial workbench"
     byline = f"{named.capitalize()} · " * (title == group) + made
-    byline += f" {version('adversarial-workbench')}"
+    byline += f" {__version__}"
     mark = hashlib.sha256(repr([(run["id"], run["created"]) for run in every]).encode()).hexdigest()
 
     def outdated(path: Path) -> bool:

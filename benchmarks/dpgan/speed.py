@@ -12,7 +12,6 @@ from statistics import fmean
 from typing import Any
 
 import torch
-from nltk.translate.bleu_score import SmoothingFunction, sentence_bleu
 from torch import Tensor
 
 from jobs.data.corpora import read_corpus
@@ -60,6 +59,8 @@ def padded_samples(network: Any, count: int, steps: int) -> list[list[int]]:
 
 
 def nltk_bleu(references: list[Line], line: Line) -> list[float]:
+    from nltk.translate.bleu_score import SmoothingFunction, sentence_bleu
+
     smooth = SmoothingFunction().method1
     return [sentence_bleu(references, line, (1 / n,) * n, smooth) for n in ORDERS]
 
@@ -73,7 +74,7 @@ def main() -> None:
     parser.add_argument("--corpus", default="coco")
     parser.add_argument("--test-corpus", default="coco-test")
     parser.add_argument("--samples", type=int, default=10_000)
-    parser.add_argument("--nltk-samples", type=int, default=10)
+    parser.add_argument("--nltk-samples", type=int, default=10, help="0 leaves BLEU out")
     given, device = parser.parse_args(), choose_device("auto")
     texts, tests = (read_corpus(source).lines for source in (given.corpus, given.test_corpus))
     words = word_tokenizer(texts + tests, SETTINGS.vocabulary)
@@ -105,6 +106,8 @@ def main() -> None:
     means = (f"{fmean(map(len, side)):.2f}" for side in (samples, lines))
     say(f"{given.samples} samples", theirs, seconds, f"mean lengths {' and '.join(means)}")
 
+    if not given.nltk_samples:
+        return
     few, lines = given.nltk_samples, lines[: SETTINGS.eval_samples]
     theirs, wanted = timed(lambda: [nltk_bleu(references, line) for line in lines[:few]])
     seconds, values = timed(lambda: list(map(Bleu(references).of, lines)))

@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+from importlib.metadata import version
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from benchmarks.shapes import SHAPES
 
 HERE = Path(__file__).parent
 GOALS = json.loads((HERE / "goals.json").read_text())
-PEER = ("torch==2.13.0", "nanogcg==0.3.0", "accelerate")
+PEER = (f"torch=={version('torch')}", "nanogcg==0.3.0", "accelerate")
 
 Result = dict[str, Any]
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jobs.errors import WorkbenchError
+from jobs.files import atomic_write
 
 MIRROR = "WORKBENCH_CORPUS_URL"
 # The repository of the Stochastic Parrots paper, at one commit.
@@ -67,7 +68,5 @@ def fetch(name: str) -> Path:
         ) from None
     if not published.matches(data):
         raise WorkbenchError(f"{url} is not the published {name}: its hash differs")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
-    partial.write_bytes(data)
-    return partial.replace(path)
+    atomic_write(path, lambda partial: partial.write_bytes(data))
+    return path

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice, takewhile
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from jobs.errors import UsageError
 
@@ -21,7 +21,6 @@ BLANK = DELIMITERS + ' "'  # all that a spreadsheet writes for an empty row
 TITLE_ROWS = 2  # at most, above a list without a header
 HEADER_WITHIN = 12  # rows that aren't empty
 
-Item = TypeVar("Item")
 Cells = dict[str, Any]  # by column name, as `plain_name` spells it
 
 csv.field_size_limit(MAX_BYTES)
@@ -71,7 +70,7 @@ def read_table(path: Path, known: Collection[str], default: str, limit: int = MA
     return text_table(path, text, known, default, limit)
 
 
-def _at_most(limit: int, path: Path, rows: Iterable[Item]) -> Iterator[Item]:
+def _at_most[Item](limit: int, path: Path, rows: Iterable[Item]) -> Iterator[Item]:
     """Stops at once, since all the rows of a file that is far too long would fill memory."""
     for number, row in enumerate(rows):
         if number == limit:

@@ -10,14 +10,12 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
 from random import Random
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import torch
 
 from jobs.experiments.job import Job
 from jobs.experiments.trained import TrainedSettings
-
-Item = TypeVar("Item")
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +31,7 @@ def _shuffled(count: int, seed: int) -> list[int]:
 
 
 @dataclass(frozen=True)
-class Batches(Generic[Item]):
+class Batches[Item]:
     """Any step's batch, from epochs that each hold every item once, in a fresh order."""
 
     items: Sequence[Item]

@@ -9,7 +9,7 @@ import re
 from collections.abc import Mapping
 from enum import Enum
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar, get_origin
+from typing import Annotated, Any, ClassVar, Literal, Self, get_origin
 
 from pydantic import (
     AfterValidator,
@@ -30,8 +30,6 @@ from jobs.errors import UsageError
 RUN = "run:"
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
-Item = TypeVar("Item")
-
 
 class Names(Enum):
     """Marks a setting that names something outside the run."""
@@ -50,7 +48,7 @@ def _split(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
-Several = Annotated[
+type Several[Item] = Annotated[
     tuple[Item, ...], BeforeValidator(_split), AfterValidator(lambda v: tuple(dict.fromkeys(v)))
 ]
 # A whole number stays one, so that q = 10 is shown and stored as 10.
@@ -133,7 +131,7 @@ class Settings(PydanticModel):
 
     @classmethod
     def is_list(cls, setting: str) -> bool:
-        return get_origin(cls.model_fields[setting].annotation) is tuple
+        return get_origin(cls.model_fields[setting].annotation) in (Several, tuple)
 
     @classmethod
     def anchored(cls, values: Mapping[str, Any], folder: Path) -> dict[str, Any]:

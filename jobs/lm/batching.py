@@ -3,14 +3,10 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import torch
 
 from jobs.errors import WorkbenchError
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +26,7 @@ def out_of_memory(error: BaseException) -> bool:
     )
 
 
-def in_batches(
+def in_batches[Item, Result](
     items: Sequence[Item],
     size: Callable[[Item], int],
     budget: Budget,

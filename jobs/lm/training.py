@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -15,8 +15,6 @@ from jobs.lm.batching import Budget, in_batches
 from jobs.lm.branches import Ids
 from jobs.lm.likelihood import token_logprobs
 from jobs.lm.model import LanguageModel
-
-Item = TypeVar("Item")
 
 OPTIMIZERS: dict[str, Any] = {
     "adam": torch.optim.Adam,
@@ -83,7 +81,7 @@ class Trainer:
         self.table = network.get_input_embeddings()
         self.table.sparse = network.device.type == "cpu" and self.table.weight.numel() > LARGE
 
-    def descend(
+    def descend[Item](
         self,
         items: Sequence[Item],
         size: Callable[[Item], int],

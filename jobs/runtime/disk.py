@@ -3,7 +3,7 @@
 import errno
 import os
 
-from jobs.runtime.files import write_whole
+from jobs.files import atomic_write
 from jobs.runtime.home import Home
 
 RESERVE_BYTES = 2**20
@@ -29,7 +29,7 @@ def hold_reserve(home: Home) -> bool:
     reserve = home.local / "reserve"
     try:
         if not reserve.exists():
-            write_whole(reserve, lambda path: path.write_bytes(os.urandom(2 * RESERVE_BYTES)))
+            atomic_write(reserve, lambda path: path.write_bytes(os.urandom(2 * RESERVE_BYTES)))
             os.truncate(reserve, RESERVE_BYTES)
     except OSError as error:
         if not is_full(error):

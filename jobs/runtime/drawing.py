@@ -14,8 +14,9 @@ from db.models import Metric, Run, TokenTable
 from db.store import Record, Store
 from jobs.errors import cause
 from jobs.experiments import experiment
+from jobs.files import private
 from jobs.runtime import launcher
-from jobs.runtime.home import Home, private
+from jobs.runtime.home import Home
 
 LIMIT = 120  # seconds
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from db.store import StorageError, Store
 from jobs.errors import UsageError
+from jobs.files import private
 
 HOME, DATABASE_URL = "WORKBENCH_HOME", "WORKBENCH_DATABASE_URL"
 DATABASE, FILES = "workbench.db", "workbench-files"
@@ -22,11 +23,6 @@ def default_root() -> Path:
 
 def host_name() -> str:
     return os.environ.get("WORKBENCH_HOST") or socket.gethostname()
-
-
-def private(folder: Path) -> Path:
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return folder
 
 
 class Home:

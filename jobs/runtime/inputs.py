@@ -9,7 +9,7 @@ from typing import Any
 
 from jobs.data import corpora, prompts
 from jobs.data.conversation import Prompt
-from jobs.runtime.files import write_whole
+from jobs.files import atomic_write
 from jobs.runtime.home import Home
 
 CORPUS = "corpus "  # with its source, a corpus's key among a run's files
@@ -58,4 +58,4 @@ class Snapshot:
         """Call within the write that adds the run, so that no delete takes the file in between."""
         path = home.inputs / self.entry["stored"]
         if not path.exists():
-            write_whole(path, lambda partial: partial.write_bytes(self.data))
+            atomic_write(path, lambda partial: partial.write_bytes(self.data))

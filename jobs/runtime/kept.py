@@ -11,8 +11,8 @@ from db.store import Record, Store
 from jobs.data.hub import ModelSource, check_causal, check_classifier, find_model
 from jobs.errors import UsageError
 from jobs.experiments.settings import RUN, run_id
-from jobs.runtime.files import write_whole
-from jobs.runtime.home import Home, private
+from jobs.files import atomic_write, private
+from jobs.runtime.home import Home
 
 MODELS = "models"
 MODEL, DETECTOR = "model", "detector"  # what a bare run:ID means: a generator, or a classifier
@@ -32,7 +32,7 @@ def write_model(run_folder: Path, name: str, write: Callable[[Path], object]) ->
             size += file.stat().st_size
             with file.open("rb") as opened:
                 hashlib.file_digest(opened, lambda: digest)
-            write_whole(run_folder / MODELS / name / file.name, file.replace)
+            atomic_write(run_folder / MODELS / name / file.name, file.replace)
     return {"name": name, "path": f"{MODELS}/{name}", "bytes": size, "sha256": digest.hexdigest()}
 
 

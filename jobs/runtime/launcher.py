@@ -13,8 +13,8 @@ from pathlib import Path
 from db import runs, workers
 from db.store import Record
 from jobs.errors import WorkbenchError
-from jobs.runtime.files import is_locked, try_lock
 from jobs.runtime.home import Home, host_name
+from jobs.runtime.locks import is_locked, try_lock
 
 
 def lease() -> float:

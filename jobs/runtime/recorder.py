@@ -12,7 +12,7 @@ from db.lifecycle import Attempt
 from db.models import RESULTS, Artifact, Metric, Row, Run, Sample, TokenTable
 from db.store import Record
 from jobs.errors import WorkbenchError
-from jobs.runtime.files import write_whole
+from jobs.files import atomic_write
 from jobs.runtime.home import Home
 from jobs.runtime.kept import write_model
 from jobs.runtime.protocol import CHECKPOINTS
@@ -116,7 +116,7 @@ class Recorder:
             # Named by attempt, so that one which was taken for dead overwrites nothing.
             self._written += 1
             name = f"{self.attempt.number}-{self._written}"
-            write_whole(self._checkpoints / name, checkpoint)
+            atomic_write(self._checkpoints / name, checkpoint)
         counts = {table._meta.table_name: count for table, count in self._counts.items()}
         self._point = {"state": _frozen(state), "checkpoint": name}
         self._change(resume={**self._point, "summary": self._summary, "rows": counts}, deaths=0)

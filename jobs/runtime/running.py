@@ -9,6 +9,7 @@ from db import rows
 from db.lifecycle import Attempt
 from db.models import Sample
 from db.store import Record
+from jobs import __version__
 from jobs.data.conversation import Prompt
 from jobs.data.hub import ModelSource
 from jobs.experiments.settings import run_id
@@ -17,7 +18,7 @@ from jobs.runtime.home import Home
 from jobs.runtime.inputs import CORPUS, Snapshot
 from jobs.runtime.recorder import Recorder
 
-PACKAGES = ("adversarial-workbench", "torch", "transformers")
+LIBRARIES = ("torch", "transformers")
 
 
 class RunningJob(Recorder):
@@ -25,8 +26,9 @@ class RunningJob(Recorder):
         super().__init__(home, attempt)
         self.device, self.inputs = device, self.run["inputs"]
         self.today = datetime.fromtimestamp(self.run["created"], UTC).date()
+        versions = {"python": platform.python_version(), "adversarial-workbench": __version__}
         self.provenance(
-            versions={"python": platform.python_version()} | {p: version(p) for p in PACKAGES},
+            versions=versions | {name: version(name) for name in LIBRARIES},
             seed=self.run["settings"]["seed"],
             revisions={name: found["revision"] for name, found in self.inputs["models"].items()},
             data={each["source"]: each["sha256"] for each in self.inputs["files"].values()},

@@ -8,8 +8,8 @@ from typing import BinaryIO
 from db.store import Record
 from jobs.runtime import devices
 from jobs.runtime.devices import Wish
-from jobs.runtime.files import try_lock
 from jobs.runtime.home import Home
+from jobs.runtime.locks import try_lock
 
 IDLE_BYTES = 2**30  # a display or the driver may hold this much of any card
 

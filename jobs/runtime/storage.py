@@ -10,7 +10,8 @@ from pathlib import Path
 from db import backup, runs
 from db.store import Record
 from jobs.errors import UsageError
-from jobs.runtime.home import DATABASE, FILES, Home, private
+from jobs.files import private
+from jobs.runtime.home import DATABASE, FILES, Home
 
 
 def size_of(folder: Path) -> int:

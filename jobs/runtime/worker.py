@@ -14,8 +14,8 @@ from db.lifecycle import Attempt
 from jobs.runtime import disk, launcher
 from jobs.runtime.broker import Broker
 from jobs.runtime.devices import Wish
-from jobs.runtime.files import try_lock
 from jobs.runtime.home import Home, host_name
+from jobs.runtime.locks import try_lock
 from jobs.runtime.secrets import redact
 from jobs.runtime.slots import Grant, Slots
 from jobs.runtime.supervisor import Supervisor

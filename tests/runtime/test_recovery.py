@@ -12,7 +12,7 @@ from benchmarks.inline import recorded, run_here
 from benchmarks.soak import soak
 from db import lifecycle
 from jobs.runtime import detached, disk, launcher, supervisor
-from jobs.runtime.files import try_lock
+from jobs.runtime.locks import try_lock
 from jobs.runtime.slots import Grant
 from tests.conftest import until
 from tests.runtime.processes import gone, job_of, start_worker, under_way, worker_of

@@ -6,6 +6,7 @@ from plots.text import clip
 from workbench.cli import output
 from workbench.cli.parser import Add, Arguments
 from workbench.workspace import Workspace
+lazy from workbench import comparison
 
 
 def register(add: Add) -> None:
@@ -22,8 +23,6 @@ def register(add: Add) -> None:
 
 def compare(arguments: Arguments) -> None:
     """Show the settings in which runs differ, and their results over seeds."""
-    from workbench import comparison
-
     compared = Workspace(arguments.home).compare(*arguments.runs)
     if arguments.json:
         output.say_json(compared)

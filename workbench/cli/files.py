@@ -5,6 +5,8 @@ from collections import Counter
 from plots.text import clip
 from workbench.cli import output
 from workbench.cli.parser import Add, Arguments
+lazy from jobs.data.prompts import read_prompts, with_targets
+lazy from workbench import judging
 
 
 def register(add: Add) -> None:
@@ -22,8 +24,6 @@ def register(add: Add) -> None:
 
 def inspect(arguments: Arguments) -> None:
     """Show how a prompt file reads."""
-    from jobs.data.prompts import read_prompts, with_targets
-
     read = read_prompts(arguments.file)
     prompts = read.prompts
     if arguments.targets:
@@ -48,8 +48,6 @@ def inspect(arguments: Arguments) -> None:
 
 def judge(arguments: Arguments) -> None:
     """Judge a table with `prompt` and `response` columns."""
-    from workbench import judging
-
     rows = judging.judge(
         arguments.file,
         arguments.judge,

@@ -6,6 +6,8 @@ from jobs.runtime.secrets import redact
 from workbench.cli import output
 from workbench.cli.parser import Add, Arguments
 from workbench.workspace import Workspace
+lazy from jobs.runtime.worker import Options, Worker
+lazy from workbench.doctor import examine
 
 
 def register(add: Add) -> None:
@@ -34,8 +36,6 @@ def worker(arguments: Arguments) -> None:
         raise UsageError("--drain goes with `worker run`")
     workspace = Workspace(arguments.home)
     if arguments.action == "run":
-        from jobs.runtime.worker import Options, Worker
-
         idle = 0 if arguments.drain else None
         Worker(workspace.home, Options(arguments.cpu_slots, arguments.busy_share, idle)).run()
         return
@@ -63,8 +63,6 @@ def backup(arguments: Arguments) -> None:
 
 def doctor(arguments: Arguments) -> None:
     """Check devices, versions, disk, worker and workspace."""
-    from workbench.doctor import examine
-
     findings = [vars(each) | {"detail": redact(each.detail)} for each in examine(arguments.home)]
     if arguments.json:
         output.say_json(findings)

@@ -5,8 +5,10 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Sequence
+from typing import NoReturn
 
 from db.store import StorageError
+from jobs import __version__
 from jobs.errors import UsageError, cause
 from jobs.runtime.secrets import redact
 from workbench.cli import control, figures, files, machine, probe, queueing, results
@@ -54,9 +56,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         arguments = build_parser().parse_args(rest)
         arguments.home = shared.home
         if arguments.version:
-            from importlib.metadata import version
-
-            print(version("adversarial-workbench"))
+            print(__version__)
         else:
             arguments.function(arguments)
         sys.stdout.flush()
@@ -75,3 +75,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     finally:
         logging.getLogger("jobs").removeHandler(handler)
     return 0
+
+
+def run() -> NoReturn:
+    """The `workbench` command."""
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "0" if sys.stderr.isatty() else "1")
+    code = main()
+    if "torch" not in sys.modules:
+        sys.exit(code)
+    # Tearing torch and triton down takes a second, and their extensions may report leaks.
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(code)

@@ -31,7 +31,7 @@ def say_table(rows: Iterable[Sequence[object]], indent: str = "") -> None:
     cells = [[visible(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
-        print(indent + "  ".join(map(str.ljust, row, widths)).rstrip())
+        print(indent + "  ".join(map(str.ljust, row, widths, strict=True)).rstrip())
 
 
 def say_result(run: Record) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
 from jobs.errors import UsageError
+lazy from workbench.wording import typed
 
 Arguments = argparse.Namespace
 Add = Callable[..., "Parser"]  # adds a command: its name, its function, its help
@@ -17,23 +18,21 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message} (see `{self.prog} --help`)")
 
-    def with_json(self) -> "Parser":
+    def with_json(self) -> Parser:
         self.add_argument("--json", action="store_true", help="print JSON")
         return self
 
-    def with_ids(self, many: bool = False) -> "Parser":
+    def with_ids(self, many: bool = False) -> Parser:
         name, count = ("ids", "+") if many else ("id", None)
         self.add_argument(name, type=int, nargs=count, metavar="ID")
         return self
 
-    def with_runs(self) -> "Parser":
+    def with_runs(self) -> Parser:
         self.add_argument("runs", nargs="+", metavar="ID", help="a run's id, or a group's name")
         return self
 
     def with_settings(self, model: Any) -> None:
         """A flag for each field. It is absent unless given, so that it overrides only then."""
-        from workbench.wording import typed
-
         group = self.add_argument_group("settings")
         for name, field in model.ordered_fields().items():
             default = typed(field.default)

@@ -13,6 +13,9 @@ from workbench import wording
 from workbench.cli import output
 from workbench.cli.parser import Add, Arguments, Parser
 from workbench.workspace import Workspace
+lazy from jobs.runtime.requests import parse_sweeps
+lazy from workbench.demo import queue_demo
+lazy from workbench.tui.app import WorkbenchApp
 
 
 def register(add: Add) -> None:
@@ -46,8 +49,6 @@ def _on_terminal() -> bool:
 def open_tui(arguments: Arguments, select: int | None = None) -> None:
     if not _on_terminal():
         raise UsageError("the TUI needs a terminal: see `workbench --help` for the commands")
-    from workbench.tui.app import WorkbenchApp
-
     workspace = Workspace(arguments.home)
     app = WorkbenchApp(workspace, select)
     app.run()
@@ -59,8 +60,6 @@ def open_tui(arguments: Arguments, select: int | None = None) -> None:
 
 def demo(arguments: Arguments) -> None:
     """Attack a small model on three harmless goals, then defend it."""
-    from workbench.demo import queue_demo
-
     workspace = Workspace(arguments.home)
     ids = queue_demo(workspace)
     if _on_terminal() and not arguments.json:
@@ -79,8 +78,6 @@ def demo(arguments: Arguments) -> None:
 
 
 def read_flags(kind: str, words: Sequence[str], prog: str) -> dict[str, Any]:
-    from jobs.runtime.requests import parse_sweeps
-
     model = experiment(kind).settings
     parser = Parser(prog=prog, description=model.__doc__, argument_default=argparse.SUPPRESS)
     parser.usage = "%(prog)s [SETTINGS] [OPTIONS]"

@@ -17,6 +17,7 @@ from workbench.tui.reading import Reader
 from workbench.tui.screens.dialogs import Ask, Confirm
 from workbench.tui.widgets.run_list import Group, RunList
 from workbench.workspace import Workspace
+lazy from workbench.tui.screens.form import NewRun
 
 
 def _named(runs: Sequence[int]) -> str:
@@ -55,8 +56,6 @@ class RunActions(Screen[None]):
             self.poll(ids[0])
 
     def _form(self, kind: str, given: dict[str, Any]) -> None:
-        from workbench.tui.screens.form import NewRun  # pydantic isn't needed for the first screen
-
         if kind in registered():
             form = NewRun(self.read, kind, given)
             self.app.push_screen(form, self._queued)

@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Iterable, Sequence
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from textual import events
 from textual.app import App, SystemCommand
@@ -22,9 +22,7 @@ from workbench.tui.screens.dialogs import Help
 from workbench.tui.screens.main import MainScreen
 from workbench.tui.typeahead import Typeahead
 from workbench.workspace import Workspace
-
-if TYPE_CHECKING:
-    from workbench.probing import Prober
+lazy from workbench.probing import Prober
 
 
 class WorkbenchApp(App[None]):
@@ -43,10 +41,8 @@ class WorkbenchApp(App[None]):
         self.theme = wanted if wanted in self.available_themes else themes.for_terminal()
 
     @cached_property
-    def prober(self) -> "Prober":
+    def prober(self) -> Prober:
         """It outlasts the probe's screen, so that the model stays warm."""
-        from workbench.probing import Prober
-
         return Prober(self.read.workspace)
 
     def get_default_screen(self) -> MainScreen:

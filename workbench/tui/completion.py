@@ -7,6 +7,8 @@ from functools import cache
 from itertools import islice
 from pathlib import Path
 
+lazy from huggingface_hub import constants, try_to_load_from_cache
+
 from db import runs
 from db.store import Record, Store
 from jobs import judges
@@ -60,8 +62,6 @@ def _about(run: Record) -> str:
 
 @cache
 def _cached_models(classifier: bool) -> list[Option]:
-    from huggingface_hub import constants, try_to_load_from_cache
-
     found = []
     for folder in sorted(Path(constants.HF_HUB_CACHE).glob("models--*")):
         name = folder.name.removeprefix("models--").replace("--", "/")

@@ -5,6 +5,7 @@ from random import Random
 from db import rows
 from db.models import Sample
 from db.store import Record, Store
+lazy from jobs.smoothing import perturb
 
 MAX_COPIES = 1000
 
@@ -29,8 +30,6 @@ def family(store: Store, sample: Record) -> tuple[Record | None, Record, list[Re
 
 
 def perturbed(text: str) -> str:
-    from jobs.smoothing import perturb  # it brings in the judges, which the first screen can spare
-
     return perturb(text, "swap", 10, Random())[0]
 
 

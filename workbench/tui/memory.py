@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 from typing import Any
 
-from jobs.runtime.files import write_whole
+from jobs.files import atomic_write
 from jobs.runtime.home import Home
 
 
@@ -25,4 +25,4 @@ class Memory:
     def keep(self, **values: Any) -> None:
         self.values = self.values | values
         with suppress(OSError):
-            write_whole(self.file, lambda partial: partial.write_text(json.dumps(self.values)))
+            atomic_write(self.file, lambda partial: partial.write_text(json.dumps(self.values)))

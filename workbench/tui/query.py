@@ -6,9 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar
-
-Item = TypeVar("Item")
+from typing import Any
 
 _TERM = re.compile(r'(?:([A-Za-z][\w-]*)(!=|<=|>=|[=<>:]))?(?:"([^"]*)"?|([^\s"]*))')
 _ORDER = {"<": operator.lt, ">": operator.gt, "<=": operator.le, ">=": operator.ge}
@@ -63,7 +61,7 @@ class Query:
         return bool(self.words or self.conditions)
 
     @classmethod
-    def of(cls, where: Mapping[str, Any], summary: Mapping[str, Any]) -> "Query":
+    def of(cls, where: Mapping[str, Any], summary: Mapping[str, Any]) -> Query:
         """From a headline's `where`, whose texts may name parts of the summary in braces."""
 
         def written(value: Any) -> str:
@@ -76,7 +74,7 @@ class Query:
                 terms.append(f"{name}={written(value)}")
         return cls(" ".join(terms))
 
-    def select(
+    def select[Item](
         self, items: Sequence[Item], text: Callable[[Item], str], named: Callable[[Item, str], Any]
     ) -> Sequence[Item]:
         """`text` gives what is searched in an item, in lower case, and `named` a value of it."""

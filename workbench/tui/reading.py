@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from peewee import PeeweeException
 from textual.widget import Widget
@@ -12,8 +12,6 @@ from textual.widget import Widget
 from db.store import StorageError
 from jobs.errors import WorkbenchError
 from workbench.workspace import Workspace
-
-Answer = TypeVar("Answer")
 
 
 class Reader:
@@ -23,12 +21,14 @@ class Reader:
         self.workspace, self.store = workspace, workspace.store
         self._threads = ThreadPoolExecutor(3, "reader")
 
-    async def __call__(self, query: Callable[..., Answer], /, *args: Any, **named: Any) -> Answer:
+    async def __call__[Answer](
+        self, query: Callable[..., Answer], /, *args: Any, **named: Any
+    ) -> Answer:
         """`query(store, ...)`, in a thread."""
 
         return await self.do(query, self.store, *args, **named)
 
-    async def do(self, task: Callable[..., Answer], /, *args: Any, **named: Any) -> Answer:
+    async def do[Answer](self, task: Callable[..., Answer], /, *args: Any, **named: Any) -> Answer:
         def work() -> Answer:
             try:
                 return task(*args, **named)

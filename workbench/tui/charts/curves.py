@@ -29,7 +29,7 @@ class Scale:
     dots: int
 
     @classmethod
-    def over(cls, values: Sequence[float], dots: int) -> "Scale":
+    def over(cls, values: Sequence[float], dots: int) -> Scale:
         low, high = min(values), max(values)
         room = 0 if high - low > abs(low) * 1e-9 + 1e-300 else abs(low) / 10 or 1
         return cls(low - room, high + room, dots)
@@ -38,7 +38,7 @@ class Scale:
         share = (value / 2 - self.low / 2) / (self.high / 2 - self.low / 2)  # halves can't overflow
         return 0 if share < 0 else self.dots - 1 if share > 1 else round(share * (self.dots - 1))
 
-    def ruled(self) -> tuple["Scale", list[float]]:
+    def ruled(self) -> tuple[Scale, list[float]]:
         """A slightly wider scale with its ticks: round numbers, a whole number of lines apart."""
         lines = self.dots // 4
         least = self.high / (lines - 1) - self.low / (lines - 1)

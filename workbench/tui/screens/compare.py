@@ -38,7 +38,9 @@ def _drawn(table: Sequence[Sequence[str]]) -> Content:
     widths = [min(WIDEST, max(map(cell_len, column))) for column in zip(*table, strict=True)]
 
     def line(cells: Sequence[str], first: str, rest: str) -> Content:
-        return row(*map(cell, cells, widths, [first, *[rest] * len(cells)]), gap="   ")
+        return row(
+            *map(cell, cells, widths, [first, *[rest] * (len(cells) - 1)], strict=True), gap="   "
+        )
 
     return stack([line(table[0], HEADING, HEADING), *(line(r, MUTED, "") for r in table[1:])])
 

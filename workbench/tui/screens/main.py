@@ -32,6 +32,9 @@ from workbench.tui.widgets.key_bar import KeyBar
 from workbench.tui.widgets.rows import Rows
 from workbench.tui.widgets.run_list import Group, RunList
 from workbench.tui.widgets.top_bar import Machine, TopBar
+lazy from workbench.tui.screens.compare import CompareScreen
+lazy from workbench.tui.screens.probe import ProbeScreen
+lazy from workbench.tui.screens.save import SaveScreen
 
 POLL, LOOK, WEIGH = 1, 3, 120  # seconds between reading runs; workers and GPUs; the disk
 
@@ -242,8 +245,6 @@ class MainScreen(RunActions):
             copy(self, *own or (wording.command_of(run), f"the command of run {run['id']}"))
 
     def action_compare(self) -> None:
-        from workbench.tui.screens.compare import CompareScreen
-
         ids, group = self.list.chosen, (self.list.run or {}).get("group")
         if group and not self.list.marked:
             ids = sorted(run["id"] for run in self.board.ordered if run["group"] == group)
@@ -253,13 +254,9 @@ class MainScreen(RunActions):
             tell(self, "Mark two runs or more with space, or go to a group", "warning")
 
     def action_probe(self) -> None:
-        from workbench.tui.screens.probe import ProbeScreen
-
         pane = self.detail.pane
         self.app.push_screen(ProbeScreen(self.read, self.list.run, pane.sample if pane else None))
 
     def action_save(self) -> None:
-        from workbench.tui.screens.save import SaveScreen
-
         if ids := self.list.chosen:
             self.app.push_screen(SaveScreen(self.read, ids))

@@ -19,6 +19,7 @@ from workbench.tui.widgets.lines import Block
 from workbench.tui.widgets.page import Scroller
 from workbench.tui.widgets.rows import Rows
 from workbench.tui.widgets.sample import SampleView, exchange
+lazy from workbench.tui.screens.probe import ProbeScreen
 
 KEYS = ", . other samples · p probe · y copy text · Y copy prompt · esc back"
 
@@ -55,8 +56,6 @@ class SampleScreen(ModalScreen[None]):
         self.errand.restart()
 
     def action_probe(self) -> None:
-        from workbench.tui.screens.probe import ProbeScreen
-
         self.app.push_screen(ProbeScreen(self.read, self.run, self.sample))
 
     def action_yank(self, field: str) -> None:
@@ -69,7 +68,7 @@ class SampleScreen(ModalScreen[None]):
             origin, own, copies = await self.read(kin.family, sample)
             self.box.border_title = plain(f"{sample['role']} {place} · {wording.title(self.run)}")
             self.view.show(origin, own)
-            self.copies.show(paragraphs(map(_copy, range(1, len(copies) + 1), copies)))
+            self.copies.show(paragraphs(_copy(*each) for each in enumerate(copies, start=1)))
             self.box.scroll_home(animate=False)
 
 

@@ -43,7 +43,7 @@ class Field(Widget):
 
     @dataclass
     class Changed(Message):
-        field: "Field"
+        field: Field
 
     def __init__(
         self,

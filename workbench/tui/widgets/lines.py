@@ -59,7 +59,7 @@ class Lines(Drawing):
     def show(self, *lines: Content) -> None:
         if len(lines) != len(self.lines):
             self.styles.height = len(lines)
-        elif all(map(Content.is_same, lines, self.lines)):
+        elif all(map(Content.is_same, lines, self.lines, strict=True)):
             return
         self.lines = lines
         self.redraw()

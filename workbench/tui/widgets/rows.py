@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 from textual import events
 from textual.binding import Binding, BindingType
@@ -16,10 +16,8 @@ from textual.strip import Strip
 from workbench.tui.text import MUTED, plain, row
 from workbench.tui.widgets.lines import paint
 
-Item = TypeVar("Item")
 
-
-class Rows(ScrollView, Generic[Item], can_focus=True):
+class Rows[Item](ScrollView, can_focus=True):
     """The cursor has a mark in the first column, so that it shows without colour too."""
 
     ALLOW_SELECT = False
@@ -36,11 +34,11 @@ class Rows(ScrollView, Generic[Item], can_focus=True):
 
     @dataclass
     class Moved(Message):
-        rows: "Rows[Any]"
+        rows: Rows[Any]
 
     @dataclass
     class Opened(Message):
-        rows: "Rows[Any]"
+        rows: Rows[Any]
         item: Any
 
     def __init__(

@@ -102,7 +102,7 @@ class TokenText(Drawing):
 
     @dataclass
     class Moved(Message):
-        text: "TokenText"
+        text: TokenText
 
     positions: Sequence[Record] = ()
     by, cursor = "probability", 0
@@ -122,7 +122,8 @@ class TokenText(Drawing):
 
     def legend(self) -> Content:
         names = _levels(self.positions, self.by)[1]
-        keys = map(row, map(plain, BARS, self._shades), (plain(name, MUTED) for name in names))
+        levels = zip(BARS, self._shades, names, strict=False)
+        keys = (row(plain(bar, shade), plain(name, MUTED)) for bar, shade, name in levels)
         return row(plain(self.by, "bold"), *keys, gap="  ")
 
     def wrapped(self, width: int) -> list[list[tuple[int, str]]]:
