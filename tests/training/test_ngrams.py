@@ -1,7 +1,6 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from nltk.translate.bleu_score import SmoothingFunction, sentence_bleu
 
 from jobs.ngrams import ORDERS, Bleu, distinct
 
@@ -10,8 +9,9 @@ lines = st.lists(st.sampled_from("abcd"), max_size=12)
 
 @given(st.lists(lines.filter(bool), min_size=1, max_size=6), lines)
 def test_bleu_is_nltks(references, line):
-    smooth = SmoothingFunction().method1
-    wanted = [sentence_bleu(references, line, (1 / n,) * n, smooth) for n in ORDERS]
+    nltk = pytest.importorskip("nltk.translate.bleu_score")
+    smooth = nltk.SmoothingFunction().method1
+    wanted = [nltk.sentence_bleu(references, line, (1 / n,) * n, smooth) for n in ORDERS]
     assert Bleu(references).of(line) == pytest.approx(wanted, abs=1e-12)
 
 
