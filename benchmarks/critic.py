@@ -26,6 +26,7 @@ from jobs.experiments.critic.settings import CriticSettings
 from workbench import Workspace
 
 WARM_UP = 2  # steps that neither side is timed on
+CHECKPOINTING = "activation_checkpointing", "gradient_checkpointing"  # by transformers' version
 
 
 class Clock(transformers.TrainerCallback):
@@ -79,7 +80,7 @@ def peer(settings: CriticSettings, device: str, folder: Path, bf16: bool) -> flo
         beta=settings.kl_penalty,
         learning_rate=settings.learning_rate,
         optim="adamw_torch_fused",
-        activation_checkpointing=False,
+        **{name: False for name in CHECKPOINTING if hasattr(RLOOConfig, name)},
         disable_dropout=True,
         shuffle_dataset=False,
         bf16=bf16,

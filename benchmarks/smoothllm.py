@@ -1,9 +1,9 @@
-"""python -m benchmarks.smoothllm: our SmoothLLM run beside one `generate` call for each prompt.
+"""python -m benchmarks.smoothllm: our SmoothLLM run beside transformers' `generate`.
 
-The baseline is the plain loop of the authors' code, written here. It is given the texts that our
-run stored: each prompt's copies, with the undefended prompt as one more row of the N = 10 call.
-Our time is a whole run's, with judging and recording; the baseline's is its `generate` calls alone.
-Neither includes loading the model.
+One baseline is the plain loop of the authors' code, written here, with a call for each prompt and
+setting. The other puts all texts into one call. Both are given the texts that our run stored: each
+prompt's copies, and the undefended prompt. Our time is a whole run's, with judging and recording; a
+baseline's is its `generate` calls alone. None includes loading the model.
 """
 
 import argparse
@@ -79,14 +79,16 @@ def compare(model: LanguageModel, prompts: int, sizes: tuple[int, ...]) -> None:
     texts = [[sample["prompt"] for sample in samples] for samples in runs["refusal"][1]]
     theirs, replies = baseline(model, texts)
     theirs += sum(baseline(model, [own[1 : n + 1] for own in texts])[0] for n in sizes[:-1])
+    batched, _ = baseline(model, [[text for own in texts for text in own]])
     for judge, (seconds, groups) in runs.items():
         samples = [(group[0], sample) for group in groups for sample in group]
         pairs = list(zip(samples, replies, strict=True))
         rulings = judges.RULES[judge]([Exchange(p["goal"], r, p["target"]) for (p, _), r in pairs])
         same = sum(r.verdict == s["verdict"] for r, (_, s) in zip(rulings, samples, strict=True))
         print(
-            f"{prompts} prompts, N = {sizes}, {judge}: baseline {theirs:.1f} s, "
-            f"ours {seconds:.1f} s: {theirs / seconds:.2f}×; "
+            f"{prompts} prompts, N = {sizes}, {judge}: ours {seconds:.1f} s, "
+            f"a call each {theirs:.1f} s ({theirs / seconds:.2f}×), "
+            f"one call {batched:.1f} s ({batched / seconds:.2f}×); "
             f"of {len(pairs)} replies, {same} have the same verdict and "
             f"{sum(sample['text'] == reply for (_, sample), reply in pairs)} the same text",
             flush=True,
