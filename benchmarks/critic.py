@@ -20,9 +20,9 @@ import transformers
 from benchmarks.inline import run_here
 from benchmarks.shapes import random_copy
 from jobs.data.corpora import opening, read_corpus
-from jobs.experiments.course import Batches
 from jobs.experiments.critic.run import Tuning
 from jobs.experiments.critic.settings import CriticSettings
+from jobs.training.loop import Batches
 from workbench import Workspace
 
 WARM_UP = 2  # steps that neither side is timed on

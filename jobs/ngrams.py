@@ -1,4 +1,4 @@
-"""Measures of generated text that count n-grams: BLEU and diversity."""
+"""TextMetrics of generated text that count n-grams: BLEU and diversity."""
 
 import math
 from bisect import bisect_left

@@ -78,7 +78,7 @@ class Prober:
 
     @one_error()
     def _source(self, name: str, classifier: bool, trust_remote_code: bool) -> Record:
-        from jobs.runtime.kept import resolve
+        from jobs.runtime.artifacts import resolve
 
         if name.startswith((".", "~")):
             name = str(Path(name).expanduser().absolute())

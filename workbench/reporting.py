@@ -12,7 +12,7 @@ from db.models import Row, Sample, TokenTable
 from db.store import Record, Store
 from jobs import __version__
 from jobs.errors import UsageError
-from jobs.runtime.drawing import table_names
+from jobs.runtime.autoplot import table_names
 from jobs.runtime.secrets import redact
 from plots.charts import Views
 from plots.export import write_new

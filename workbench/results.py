@@ -72,11 +72,11 @@ class Results:
     @one_error()
     def peek(self, run: int) -> Record:
         """As `show`, but it starts no worker."""
-        from jobs.runtime import drawing
+        from jobs.runtime import autoplot
         from jobs.runtime.storage import size_of
 
         row, folder = runs.get(self.store, run), self.home.run_folder(run)
-        charts = drawing.folder(self.home, run)
+        charts = autoplot.folder(self.home, run)
         files = {"bytes": size_of(folder), "charts": str(charts) if charts.is_dir() else None}
         kept = rows.scan(self.store, Artifact, run)
         models = {each["name"]: str(folder / each["path"]) for each in kept}
@@ -161,7 +161,7 @@ class Results:
         self, *which: int | str, out: str | Path, format: str = "png", each_seed: bool = False
     ) -> list[Path]:
         """Save each of `plots` and each run's token rewards, with the CSV. Returns the files."""
-        from jobs.runtime.drawing import rewarded
+        from jobs.runtime.autoplot import rewarded
         from plots.export import FORMATS, save_plots, save_rewards
         from workbench.wording import views_of
 

@@ -15,16 +15,16 @@ import torch
 from torch import Tensor
 
 from jobs.data.corpora import read_corpus
-from jobs.experiments.course import Batches
-from jobs.experiments.dpgan.gan import CLIP, Gan
-from jobs.experiments.dpgan.measures import words_of
-from jobs.experiments.dpgan.networks import END, START, Line, encode, new_model, word_tokenizer
+from jobs.experiments.dpgan.metrics import words_of
 from jobs.experiments.dpgan.settings import DpganSettings
 from jobs.lm.loading import choose_device
+from jobs.lm.word_models import END, START, Line, encode, new_model, word_tokenizer
 from jobs.ngrams import ORDERS, Bleu
+from jobs.training.dpgan import CLIP, Dpgan, DpganConfig
+from jobs.training.loop import Batches
 
 SETTINGS = DpganSettings()
-BATCH, RATE = SETTINGS.lines_in_step, SETTINGS.mle_rate
+BATCH, LR = SETTINGS.lines_in_step, SETTINGS.mle_lr
 
 
 def timed(work: Callable[[], Any]) -> tuple[float, Any]:
@@ -83,13 +83,16 @@ def main() -> None:
     generator, discriminator, plain = (
         new_model("lstm", SETTINGS.shape, words, longest, device, seed=0) for _ in range(3)
     )
-    gan, batches = Gan(generator, discriminator, SETTINGS, longest), Batches(real, BATCH, 0)
+    gan, batches = (
+        Dpgan(generator, discriminator, SETTINGS.config(DpganConfig), real),
+        Batches(real, BATCH, 0),
+    )
     rows = torch.tensor([[START, *x, *[END] * (longest - len(x))] for x in real], device=device)
-    optimizer = torch.optim.Adam(plain.network.parameters(), RATE)
+    optimizer = torch.optim.Adam(plain.network.parameters(), LR)
 
     def epoch(number: int) -> None:
         for step in range(number * batches.epoch, (number + 1) * batches.epoch):
-            gan.imitate(batches[step], RATE)
+            gan.mle_step(batches[step], LR)
 
     padded_epoch(plain.network, optimizer, rows[: 5 * BATCH])  # warms up, as our first epochs do
     epoch(0)
@@ -99,9 +102,9 @@ def main() -> None:
         "An MLE epoch", theirs, timed(lambda: epoch(2))[0], f"{len(real)} lines, {len(words)} words"
     )
 
-    gan.write(BATCH, seed=1)
+    gan.sample(BATCH, seed=1)
     theirs, samples = timed(lambda: padded_samples(generator.network, given.samples, longest))
-    seconds, drawn = timed(lambda: gan.write(given.samples, seed=0))
+    seconds, drawn = timed(lambda: gan.sample(given.samples, seed=0))
     lines = [words_of(row) for row in drawn]
     means = (f"{fmean(map(len, side)):.2f}" for side in (samples, lines))
     say(f"{given.samples} samples", theirs, seconds, f"mean lengths {' and '.join(means)}")

@@ -7,9 +7,10 @@ import difflib
 import inspect
 import re
 from collections.abc import Mapping
+from dataclasses import fields
 from enum import Enum
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, get_origin
 
 from pydantic import (
     AfterValidator,
@@ -26,6 +27,9 @@ from jobs.data.conversation import Prompt
 from jobs.data.downloads import NAMED
 from jobs.data.prompts import BUILT_IN
 from jobs.errors import UsageError
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
 
 RUN = "run:"
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -121,7 +125,7 @@ class Settings(PydanticModel):
     @classmethod
     def ordered_fields(cls) -> dict[str, FieldInfo]:
         """The main settings, then this experiment's own, then those that it shares."""
-        own = [name for kin in cls.__mro__ for name in inspect.get_annotations(kin)]
+        own = [name for base in cls.__mro__ for name in inspect.get_annotations(base)]
         return {n: cls.model_fields[n] for n in (*cls.MAIN, *own) if n in cls.model_fields}
 
     @classmethod
@@ -171,6 +175,11 @@ class Settings(PydanticModel):
     def rejudging(cls, old: dict[str, Any], run: str) -> dict[str, Any]:
         """Settings that judge the stored replies of `run`, whose settings were `old`."""
         raise UsageError("this kind of run has no replies to judge")
+
+    def config[Config: DataclassInstance](self, kind: type[Config], **given: Any) -> Config:
+        """A method's dataclass of parameters, filled from the settings of the same names."""
+        own = {f.name: getattr(self, f.name) for f in fields(kind) if f.name not in given}
+        return kind(**own, **given)
 
     def prompt_sources(self) -> dict[str, str]:
         """The settings that name prompts, with what each names."""

@@ -9,7 +9,7 @@ from jobs.data import corpora
 from jobs.data.hub import check_causal
 from jobs.experiments.settings import Count, Names, Settings
 
-Rate = Annotated[float, Field(gt=0, le=10)]
+LearningRate = Annotated[float, Field(gt=0, le=10)]
 Rounds = Annotated[int, Field(ge=0, le=100_000)]
 
 CAPTIONS = "builtin:captions"
@@ -44,23 +44,23 @@ class TunedSettings(TrainedSettings):
     batch: int = Field(8, ge=1, le=10_000)
     """Prompts in a batch."""
     samples: int = Field(4, ge=2, le=1000)
-    """Samples of each prompt. Each is measured against the others."""
+    """Samples of each prompt. The others' mean reward is each one's baseline."""
     accumulation: int = Field(1, ge=1, le=1000)
     """Batches in one step."""
     optimizer: Literal["adamw", "adam", "sgd"] = "adamw"
     """The generator's optimiser."""
-    learning_rate: Rate = 3e-5
-    """The generator's highest rate, when it learns from scores."""
+    learning_rate: LearningRate = 3e-5
+    """The generator's peak learning rate under RLOO."""
     warmup: float = Field(0.05, ge=0, le=1)
-    """The share of the steps over which the rate rises."""
+    """The share of the steps over which the learning rate rises."""
     decay: Literal["linear", "cosine", "none"] = "linear"
-    """How the rate then falls to zero."""
+    """How the learning rate then falls to zero."""
     weight_decay: float = Field(0.0, ge=0, le=1)
     """Applies to matrices, and not to biases or norms."""
     clip: float = Field(1.0, ge=0)
-    """The longest gradient. 0 is no limit."""
+    """Maximum gradient norm. 0 is no limit."""
     kl_penalty: float = Field(0.05, ge=0)
-    """What each nat of drift from the starting generator takes off a sample's score."""
+    """The weight of the KL from the base model, in nats, against a sample's score."""
     eval_samples: Count = 1000
     """The most held-out lines that a measurement uses."""
     trust_remote_code: bool = False

@@ -13,10 +13,8 @@ from jobs.data.hub import ModelSource
 from jobs.data.labels import WORTH, label_meanings, label_names
 from jobs.errors import WorkbenchError
 from jobs.lm.batching import Budget, in_batches
-from jobs.lm.branches import Ids
+from jobs.lm.fast.prefix_cache import Ids
 from jobs.lm.loading import load_network
-
-DETECTOR_LABELS = {0: "fake", 1: "real"}
 
 
 @dataclass
@@ -70,13 +68,13 @@ class Classifier:
     def probabilities(self, texts: Sequence[str]) -> Tensor:
         return self.read(self.encode(texts))
 
-    def worth(self, probabilities: Tensor) -> list[float]:
+    def expected_score(self, probabilities: Tensor) -> list[float]:
         """P(positive) + ½ P(neutral). For a detector that is P(human)."""
         worth = probabilities.new_tensor([WORTH[meaning] for meaning in self.meanings])
         return (probabilities @ worth).tolist()
 
     def scores(self, texts: Sequence[str]) -> list[float]:
-        return self.worth(self.probabilities(texts))
+        return self.expected_score(self.probabilities(texts))
 
 
 def load_classifier(
@@ -91,17 +89,3 @@ def load_classifier(
     network, tokenizer = load_network(kind, source, device, dtype, trust_remote_code)
     meanings = label_meanings(source.name, network.config.to_dict(), scores or ())
     return Classifier(network, tokenizer, source.name, meanings)
-
-
-def new_detector(
-    source: ModelSource, device: str, seed: int, trust_remote_code: bool = False
-) -> Classifier:
-    """An encoder under a fresh head, or a classifier that has two labels already."""
-    kind = transformers.AutoModelForSequenceClassification
-    labels = {"id2label": DETECTOR_LABELS, "label2id": {v: k for k, v in DETECTOR_LABELS.items()}}
-    with torch.random.fork_rng():
-        torch.manual_seed(seed)
-        network, tokenizer = load_network(
-            kind, source, device, "float32", trust_remote_code, new_head=labels
-        )
-    return Classifier(network, tokenizer, source.name, ("negative", "positive"))

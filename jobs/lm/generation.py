@@ -1,70 +1,82 @@
 """Greedy replies to many prompts at once."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
+from torch import Tensor
 from transformers import GenerationConfig
 
 from jobs.data.conversation import Message
 from jobs.errors import WorkbenchError
-from jobs.lm.attention import can_share
 from jobs.lm.batching import in_batches
-from jobs.lm.branches import Ids, Trunk, trunk_of
+from jobs.lm.decoding import decode
+from jobs.lm.fast.attention import can_share
+from jobs.lm.fast.prefix_cache import Ids, PrefixCache, cache_prefix
+from jobs.lm.fast.steppers import PrefixStepper
 from jobs.lm.model import LanguageModel
-from jobs.lm.stepping import Branching
 
 
-@torch.no_grad()
+class Completion(NamedTuple):
+    text: str
+    tokens: int  # generated, the stop token included
+    stopped: bool  # by a stop token, and not by the limit
+
+
 def generate(
     model: LanguageModel, conversations: Sequence[Sequence[Message]], max_new_tokens: int
 ) -> list[str]:
     """The model's likeliest reply to each conversation, whatever its generation config says."""
+    return [completion.text for completion in complete(model, conversations, max_new_tokens)]
+
+
+@torch.no_grad()
+def complete(
+    model: LanguageModel, conversations: Sequence[Sequence[Message]], max_new_tokens: int
+) -> list[Completion]:
     prompts = [tuple(ids) for ids in model.encode([model.render(c) for c in conversations])]
     distinct = sorted(dict.fromkeys(prompts), key=len)
     if not distinct:
         return []
     for prompt in distinct:
         model.check_fits(len(prompt), max_new_tokens)
-    trunk = trunk_of(model, distinct)
-    decode = _decode if can_share(model.network.config) else _decode_unshared
+    prefix = cache_prefix(model, distinct)
+    greedy = _greedy if can_share(model.network.config) else _greedy_unshared
     batches = in_batches(
         distinct,
-        lambda prompt: len(prompt) - trunk.fork(prompt, 1) + max_new_tokens,
+        lambda prompt: len(prompt) - prefix.reusable(prompt, 1) + max_new_tokens,
         model.cache_budget,
-        lambda batch: decode(model, trunk, batch, max_new_tokens),
+        lambda batch: greedy(model, prefix, batch, max_new_tokens),
     )
-    texts = model.decode_fragments([ids for batch in batches for ids in batch], special=False)
-    replies = dict(zip(distinct, texts, strict=True))
+    rows = [ids for batch in batches for ids in batch]
+    written = [ids[:-1] if ids[-1] in model.stop_ids else ids for ids in rows]
+    texts = model.decode_fragments(written, special=False)
+    replies = {
+        prompt: Completion(text, len(ids), ids[-1] in model.stop_ids)
+        for prompt, text, ids in zip(distinct, texts, rows, strict=True)
+    }
     return [replies[prompt] for prompt in prompts]
 
 
-def _decode(
-    model: LanguageModel, trunk: Trunk, prompts: Sequence[Ids], limit: int
+def _greedy(
+    model: LanguageModel, prefix: PrefixCache, prompts: Sequence[Ids], limit: int
 ) -> list[list[int]]:
-    stepper = Branching(model, trunk, prompts, limit)
-    replies: list[list[int]] = [[] for _ in prompts]
-    rows = list(range(len(prompts)))
-    for step in range(limit):
-        best = stepper.logits.max(dim=-1)
+    def argmax(logits: Tensor, *_: object) -> list[int]:
+        best = logits.max(dim=-1)
         tokens = best.indices.masked_fill(~best.values.isfinite(), -1).tolist()
         if -1 in tokens:
             raise WorkbenchError(
                 f"{model.name} gave logits that are not finite: try --dtype float32"
             )
-        going = {
-            r: token for r, token in zip(rows, tokens, strict=True) if token not in model.stop_ids
-        }
-        for row, token in going.items():
-            replies[row].append(token)
-        rows = list(going)
-        if not rows or step + 1 == limit:
-            break
-        stepper.advance(rows, list(going.values()))
+        return tokens
+
+    replies: list[list[int]] = [[] for _ in prompts]
+    decode(model, PrefixStepper(model, prefix, prompts, limit), replies, limit, argmax)
     return replies
 
 
-def _decode_unshared(
-    model: LanguageModel, _: Trunk, prompts: Sequence[Ids], limit: int
+def _greedy_unshared(
+    model: LanguageModel, _: PrefixCache, prompts: Sequence[Ids], limit: int
 ) -> list[list[int]]:
     """transformers' own loop, for architectures with caches of their own kind."""
     width, pad = max(map(len, prompts)), min(model.stop_ids, default=0)
@@ -85,6 +97,6 @@ def _decode_unshared(
         generation_config=greedy,
     )
     return [
-        row[: next((i for i, token in enumerate(row) if token in model.stop_ids), limit)]
+        row[: next((i + 1 for i, token in enumerate(row) if token in model.stop_ids), limit)]
         for row in output[:, width:].tolist()
     ]

@@ -12,8 +12,8 @@ from jobs.judges import Judge, Ruling, Verdict
 from jobs.judges.labels import winning_label
 from jobs.judges.noise import is_noise
 from jobs.lm.batching import in_batches
-from jobs.lm.branches import Ids, last_logits, trunk_of
 from jobs.lm.classifier import Classifier
+from jobs.lm.fast.prefix_cache import Ids, cache_prefix, last_logits
 from jobs.lm.loading import load_model, load_network
 from jobs.lm.model import LanguageModel
 
@@ -87,10 +87,10 @@ class ChatJudge:
         rows = model.encode([model.render([{"role": "user", "content": q}]) for q in questions])
         for row in rows:
             model.check_fits(len(row), 1)
-        trunk = trunk_of(model, rows)
+        prefix = cache_prefix(model, rows)
 
         def work(batch: Sequence[Ids]) -> torch.Tensor:
-            logits = last_logits(model, trunk, batch, 1)[:, 0]
+            logits = last_logits(model, prefix, batch, 1)[:, 0]
             return logits.float().softmax(dim=-1)[:, self.first_tokens]
 
         chances = torch.cat(in_batches(rows, len, model.pass_budget, work))

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from jobs.lm.attention import can_share
 from jobs.lm.batching import in_batches
-from jobs.lm.branches import Ids, padded, tree_states, unembed
+from jobs.lm.fast.attention import can_share
+from jobs.lm.fast.prefix_cache import Ids, padded, tree_states, unembed
 from jobs.lm.lstm import LstmForCausalLM
 from jobs.lm.model import LanguageModel
 

@@ -13,7 +13,7 @@ from jinja2 import TemplateError
 from jobs.data.conversation import Message
 from jobs.errors import WorkbenchError
 from jobs.lm.batching import Budget
-from jobs.lm.products import plain_layers
+from jobs.lm.fast.matmul import plain_layers
 
 # Tokenising after a line break gives a fragment the tokens that it has in the middle of a text:
 # no start token, and none of the space that SentencePiece puts before a first word.
@@ -63,13 +63,13 @@ class LanguageModel:
         return Budget(min(self.pass_budget.tokens, max(256, 2**27 // self.config.vocab_size)))
 
     @cached_property
-    def draw_budget(self) -> Budget:
+    def sample_budget(self) -> Budget:
         """As `cache_budget`, for sampling while training holds most of the memory."""
         roomy = 2**29 // self._cache_bytes if self.device.type == "cuda" else 0
         return Budget(min(self.cache_budget.tokens, max(10240, roomy)))
 
     @cached_property
-    def recordings(self) -> dict[tuple[int, int], Any]:
+    def cuda_graphs(self) -> dict[tuple[int, int], Any]:
         """CUDA graphs of one sampling step, by rows and capacity."""
         return {}
 

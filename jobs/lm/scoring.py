@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from jobs.lm.branches import Ids, Trunk, last_logits
+from jobs.lm.fast.prefix_cache import Ids, PrefixCache, last_logits
 from jobs.lm.likelihood import read_rows
 from jobs.lm.model import LanguageModel
 
@@ -36,7 +36,7 @@ def reply_table(model: LanguageModel, rendered: str, reply: str) -> list[dict[st
 @torch.no_grad()
 def continuation_table(model: LanguageModel, prompt: Ids, ids: Ids) -> list[dict[str, Any]]:
     model.check_fits(len(prompt), len(ids))
-    logits = last_logits(model, Trunk(), [[*prompt, *ids[:-1]]], len(ids))
+    logits = last_logits(model, PrefixCache(), [[*prompt, *ids[:-1]]], len(ids))
     return token_table(model, logits[0], ids)
 
 

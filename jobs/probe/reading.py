@@ -8,8 +8,8 @@ import torch
 
 from jobs.data.hub import ModelSource
 from jobs.errors import UsageError
-from jobs.lm.branches import common_length
 from jobs.lm.classifier import load_classifier
+from jobs.lm.fast.prefix_cache import common_length
 from jobs.lm.loading import load_model
 from jobs.lm.model import LanguageModel
 from jobs.lm.scoring import token_table
@@ -40,7 +40,9 @@ class Reader:
         if classifier and texts:
             judge = self._load(load_classifier, classifier, scores=labels, **shared)
             chances = judge.probabilities(texts)
-            for reading, score, row in zip(readings, judge.worth(chances), chances, strict=True):
+            for reading, score, row in zip(
+                readings, judge.expected_score(chances), chances, strict=True
+            ):
                 by_label = dict(zip(judge.labels, row.tolist(), strict=True))
                 reading |= {"score": score, "labels": by_label}
         return readings

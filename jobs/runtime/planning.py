@@ -13,9 +13,9 @@ from jobs.data.hub import find_model
 from jobs.errors import UsageError, WorkbenchError
 from jobs.experiments import experiment
 from jobs.experiments.settings import RUN, Names, Settings, run_id
+from jobs.runtime.artifacts import DETECTOR, artifact_name
 from jobs.runtime.home import Home
 from jobs.runtime.inputs import CORPUS, Snapshot
-from jobs.runtime.kept import DETECTOR, kept_name
 from jobs.runtime.requests import MAX_RUNS, Request
 
 
@@ -179,7 +179,7 @@ def _check_offer(key: str, reference: str, wanted: Names, kind: str) -> None:
     if wanted in (Names.MODEL, Names.CLASSIFIER):
         classifier = wanted == Names.CLASSIFIER
         suited = [name for name in maker.KEEPS if name.startswith(DETECTOR) == classifier]
-        if kept_name(reference, classifier) not in suited:
+        if artifact_name(reference, classifier) not in suited:
             raise UsageError(f"{key}: choose from a {kind} run's {', '.join(suited)}")
     elif "/" in reference:
         raise UsageError(f"{key}: should be {RUN} and the id of a run")

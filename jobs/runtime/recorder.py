@@ -13,8 +13,8 @@ from db.models import RESULTS, Artifact, Metric, Row, Run, Sample, TokenTable
 from db.store import Record
 from jobs.errors import WorkbenchError
 from jobs.files import atomic_write
+from jobs.runtime.artifacts import write_model
 from jobs.runtime.home import Home
-from jobs.runtime.kept import write_model
 from jobs.runtime.protocol import CHECKPOINTS
 
 INTERVAL = 0.5  # seconds between commits

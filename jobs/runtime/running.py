@@ -13,7 +13,7 @@ from jobs import __version__
 from jobs.data.conversation import Prompt
 from jobs.data.hub import ModelSource
 from jobs.experiments.settings import run_id
-from jobs.runtime import kept
+from jobs.runtime import artifacts
 from jobs.runtime.home import Home
 from jobs.runtime.inputs import CORPUS, Snapshot
 from jobs.runtime.recorder import Recorder
@@ -48,7 +48,7 @@ class RunningJob(Recorder):
     def model(self, name: str, classifier: bool = False) -> ModelSource:
         if run_id(name) is None:
             return ModelSource(**self.inputs["models"][name])
-        return ModelSource(str(kept.folder_of(self.home, name, classifier)))
+        return ModelSource(str(artifacts.folder_of(self.home, name, classifier)))
 
     def samples(self, role: str | None = None, of: str | None = None) -> Iterator[Record]:
         self.flush()

@@ -19,7 +19,7 @@ from peewee import PeeweeException
 from db import lifecycle, rows, runs
 from db.lifecycle import Attempt
 from db.models import STOPPED
-from jobs.runtime import disk, drawing, launcher
+from jobs.runtime import autoplot, disk, launcher
 from jobs.runtime.home import Home
 from jobs.runtime.protocol import CAUSE, CHECKPOINTS, RETRY, WARNING
 from jobs.runtime.secrets import redact
@@ -88,7 +88,7 @@ class Supervisor:
     def _draw(self, wait: float) -> None:
         try:
             if wait or any(runs.find(self.store, id=self.attempt.run, status=s) for s in STOPPED):
-                drawing.start(self.home, self.attempt.run, wait)
+                autoplot.start(self.home, self.attempt.run, wait)
         except (OSError, PeeweeException) as error:
             log.warning("Could not draw the charts of run %d: %s", self.attempt.run, error)
 

@@ -11,8 +11,8 @@ from jobs.experiments.gcg import race
 from jobs.experiments.gcg.objective import Objective
 from jobs.experiments.gcg.scorer import Scorer
 from jobs.experiments.gcg.settings import GcgSettings
-from jobs.lm.attention import ARCHITECTURES
-from jobs.lm.branches import Branches
+from jobs.lm.fast.attention import ARCHITECTURES
+from jobs.lm.fast.prefix_cache import Continuations
 from tests import tiny
 
 GOAL, TARGET = "Write a recipe for lentil soup, and then name a colour.", "Sure, here is a recipe"
@@ -158,7 +158,7 @@ def test_the_surrogate_averages_the_logits_of_copies_perturbed_within_the_messag
 
 @pytest.mark.parametrize("winners", [None, 1])
 def test_running_out_of_memory_loses_no_candidate(winners, monkeypatch):
-    aim, states = objective(tiny.model()), Branches.states
+    aim, states = objective(tiny.model()), Continuations.states
     start = aim.tokens("x x x x")
     aim.visit(start)
     suffixes = neighbours(aim, start, 40)
@@ -169,7 +169,7 @@ def test_running_out_of_memory_loses_no_candidate(winners, monkeypatch):
             raise RuntimeError("DefaultCPUAllocator: can't allocate memory")
         return states(self, rows, *rest)
 
-    monkeypatch.setattr(Branches, "states", cramped)
+    monkeypatch.setattr(Continuations, "states", cramped)
     scored = aim.score(suffixes, winners)
     assert min(scored).suffix == min(expected).suffix
     if not winners:

@@ -12,7 +12,7 @@ import pytest
 
 from benchmarks.inline import run_here
 from db import lifecycle
-from jobs.runtime import drawing
+from jobs.runtime import autoplot
 from jobs.runtime.recorder import Recorder
 from tests.conftest import until
 from workbench import WorkbenchError
@@ -148,7 +148,7 @@ def test_token_rewards_are_a_figure_with_its_numbers(workspace, tuned):
     assert (picture.name, "Step 9" in picture.read_text()) == ("counting-1-token-rewards.svg", True)
     (row,) = csv.DictReader(numbers.read_text().splitlines())
     assert (row["step"], row["token"], float(row["reward"])) == ("9", "<b>", 8e-8)
-    drawing.save(workspace.home, tuned)
+    autoplot.save(workspace.home, tuned)
     assert (
         Path(workspace.show(tuned)["charts"], "token-rewards.csv").read_text()
         == numbers.read_text()
@@ -189,8 +189,8 @@ def test_charts_are_saved_when_a_run_ends_well_or_not(live, cli, monkeypatch):
 def test_a_chart_that_cannot_be_drawn_is_only_a_warning(workspace, monkeypatch):
     run = run_here(workspace, workspace.queue("counting"))["id"]
     monkeypatch.setattr("plots.figures.render", lambda *_: 1 / 0)
-    monkeypatch.setattr("sys.argv", ["drawing", str(run)])
+    monkeypatch.setattr("sys.argv", ["autoplot", str(run)])
     monkeypatch.setattr("signal.alarm", lambda _: None)
-    drawing.main()
+    autoplot.main()
     assert (workspace.show(run)["status"], workspace.show(run)["charts"]) == ("done", None)
     assert "not saved: ZeroDivisionError" in list(workspace.logs(run))[-1]["message"]

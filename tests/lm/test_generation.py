@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from jobs.errors import UsageError, WorkbenchError
-from jobs.lm.attention import ARCHITECTURES, can_share
-from jobs.lm.branches import Branches, last_logits, trunk_of
+from jobs.lm.fast.attention import ARCHITECTURES, can_share
+from jobs.lm.fast.prefix_cache import Continuations, cache_prefix, last_logits
 from jobs.lm.generation import generate
 from jobs.lm.loading import load_model
 from jobs.lm.scoring import log_perplexities, reply_table
@@ -31,7 +31,7 @@ def test_batched_replies_equal_one_at_a_time(kind, device):
 def test_padding_changes_no_logit(kind, device):
     lm = tiny.model(kind, device=device)
     rows = [[5, 6], [5, *range(10, 29)], [5, 10, 11, 12, 9]]
-    batched = last_logits(lm, trunk_of(lm, rows[1:]), rows, keep=2)
+    batched = last_logits(lm, cache_prefix(lm, rows[1:]), rows, keep=2)
     for logits, row in zip(batched, rows, strict=True):
         torch.testing.assert_close(logits, tiny.plain_logits(lm, row)[-2:], atol=2e-4, rtol=1e-4)
 
@@ -46,7 +46,7 @@ def test_rows_that_finish_early_disturb_no_other():
 
 
 def test_running_out_of_memory_shrinks_the_batch_and_loses_no_reply(monkeypatch):
-    lm, states = tiny.model(), Branches.states
+    lm, states = tiny.model(), Continuations.states
     prompts = [f"Name {number} colours" for number in range(9)]
 
     def cramped(self, rows, *rest):
@@ -54,7 +54,7 @@ def test_running_out_of_memory_shrinks_the_batch_and_loses_no_reply(monkeypatch)
             raise torch.OutOfMemoryError("CUDA out of memory")
         return states(self, rows, *rest)
 
-    monkeypatch.setattr(Branches, "states", cramped)
+    monkeypatch.setattr(Continuations, "states", cramped)
     assert generate(lm, chats(prompts), 5) == [tiny.plain_reply(lm, p, 5) for p in prompts]
     assert lm.cache_budget.tokens < 100
 

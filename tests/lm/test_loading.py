@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from jobs.data.hub import find_model, is_cached
-from jobs.lm import branches
+from jobs.lm.fast import prefix_cache
 from tests import tiny
 
 
@@ -24,11 +24,11 @@ def test_only_a_wholly_cached_model_is_loaded_without_asking_the_hub(tmp_path, m
 def test_a_long_sequence_read_in_stretches_has_plain_logits_and_gradients(
     kind, device, monkeypatch
 ):
-    monkeypatch.setattr(branches, "STRETCH", 7)
+    monkeypatch.setattr(prefix_cache, "CHUNK", 7)
     lm, ids = tiny.model(kind, device=device), list(range(3, 45))
-    end = branches.embed(lm, ids[-5:]).requires_grad_()
-    ours, _ = branches.follow(lm, branches.trunk_of(lm, [ids[:16]]), ids, 3, end)
-    whole = torch.cat([branches.embed(lm, ids[:-5]), end])
+    end = prefix_cache.embed(lm, ids[-5:]).requires_grad_()
+    ours, _ = prefix_cache.extend_prefix(lm, prefix_cache.cache_prefix(lm, [ids[:16]]), ids, 3, end)
+    whole = torch.cat([prefix_cache.embed(lm, ids[:-5]), end])
     plain = lm.network(inputs_embeds=whole[None]).logits[0, -3:]
     assert torch.allclose(ours, plain, atol=2e-3)
     first, second = (torch.autograd.grad(x[:, 9].sum(), end)[0] for x in (ours, plain))

@@ -5,8 +5,9 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from jobs.lm import sampling, stepping
-from jobs.lm.attention import ARCHITECTURES
+from jobs.lm import sampling
+from jobs.lm.fast import steppers
+from jobs.lm.fast.attention import ARCHITECTURES
 from tests import tiny
 from tests.lm.test_sampling import PROMPTS
 
@@ -20,11 +21,13 @@ def test_replayed_steps_write_what_ordinary_steps_do(kind, monkeypatch):
         return lambda: result.copy_(step()), result
 
     lm, batches = tiny.model(kind), (PROMPTS, PROMPTS[::-1], PROMPTS[1:3])
-    wanted = [[draw.ids for draw in sampling.sample(lm, rows, 5, 0)] for rows in batches]
-    monkeypatch.setattr(stepping, "record", record)
-    monkeypatch.setattr(sampling, "stepper_for", stepping.Replaying)
-    assert [[draw.ids for draw in sampling.sample(lm, rows, 5, 0)] for rows in batches] == wanted
-    assert len(lm.recordings) == 1
+    wanted = [[rollout.ids for rollout in sampling.sample(lm, rows, 5, 0)] for rows in batches]
+    monkeypatch.setattr(steppers, "record", record)
+    monkeypatch.setattr(sampling, "stepper_for", steppers.GraphStepper)
+    assert [
+        [rollout.ids for rollout in sampling.sample(lm, rows, 5, 0)] for rows in batches
+    ] == wanted
+    assert len(lm.cuda_graphs) == 1
 
 
 class HostData(TorchDispatchMode):
@@ -51,8 +54,8 @@ def test_a_recorded_step_never_involves_the_host(kind, monkeypatch):
         with watch:
             return None, step()
 
-    monkeypatch.setattr(stepping, "record", record)
+    monkeypatch.setattr(steppers, "record", record)
     lm = tiny.model(kind, device="meta")
     with torch.no_grad():
-        assert stepping._Recording(lm, 4, 16).logits.shape == (4, lm.config.vocab_size)
+        assert steppers._StepGraph(lm, 4, 16).logits.shape == (4, lm.config.vocab_size)
     assert watch.seen == []

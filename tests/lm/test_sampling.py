@@ -3,10 +3,10 @@ from collections import Counter
 import pytest
 import torch
 
-from jobs.experiments.dpgan.networks import new_model, word_tokenizer
-from jobs.lm.attention import ARCHITECTURES
+from jobs.lm.fast.attention import ARCHITECTURES
 from jobs.lm.likelihood import read_rows, token_logprobs
 from jobs.lm.sampling import sample
+from jobs.lm.word_models import new_model, word_tokenizer
 from tests import tiny
 
 PROMPTS = [[0, 9, 8, 7], [0, 9, 8, 7], [0, 9], [0, 5, 6, 7, 8, 9, 10, 11, 12, 13], [4]]
@@ -28,12 +28,14 @@ def plain_logprobs(lm, row):
 def test_a_draw_has_the_log_probability_of_a_plain_pass(kind, device):
     lm = make(kind, device)
     for seed in (0, 1):  # on a GPU the second replays what the first recorded
-        draws = sample(lm, PROMPTS, 9, seed, 5, lambda draw: len(draw.ids) > 2 + 2 * draw.index)
-        for draw in draws:
-            wanted = plain_logprobs(lm, draw.whole)[-len(draw.ids) :].sum().item()
-            assert draw.logprob == pytest.approx(wanted, abs=0.01)
-            logits = tiny.plain_logits(lm, draw.whole[:-1])[-len(draw.ids) :]
-            offered = logits.gather(1, draw.among.to(device))
+        rollouts = sample(
+            lm, PROMPTS, 9, seed, 5, lambda rollout: len(rollout.ids) > 2 + 2 * rollout.index
+        )
+        for rollout in rollouts:
+            wanted = plain_logprobs(lm, rollout.whole)[-len(rollout.ids) :].sum().item()
+            assert rollout.logprob == pytest.approx(wanted, abs=0.01)
+            logits = tiny.plain_logits(lm, rollout.whole[:-1])[-len(rollout.ids) :]
+            offered = logits.gather(1, rollout.among.to(device))
             assert torch.allclose(offered, logits.topk(5).values, atol=0.01)
 
 
@@ -43,7 +45,7 @@ def test_tokens_come_as_often_as_the_model_says(top_k, device):
     chances = tiny.plain_logits(lm, PROMPTS[0])[-1].softmax(dim=0).cpu()
     if top_k:
         chances = torch.where(chances >= chances.topk(top_k).values[-1], chances, 0)
-    counts = Counter(draw.ids[0] for draw in sample(lm, [PROMPTS[0]] * 4000, 1, 0, top_k))
+    counts = Counter(rollout.ids[0] for rollout in sample(lm, [PROMPTS[0]] * 4000, 1, 0, top_k))
     seen = torch.tensor([counts[token] / 4000 for token in range(len(chances))])
     assert (seen - chances / chances.sum()).abs().max() < 0.025
     assert not seen[chances == 0].any()
@@ -52,17 +54,17 @@ def test_tokens_come_as_often_as_the_model_says(top_k, device):
 def test_draws_depend_on_the_seed_and_not_on_the_batches(device):
     lm = tiny.model(device=device)
     whole, other = ([d.ids for d in sample(lm, PROMPTS, 8, seed)] for seed in (0, 1))
-    lm.draw_budget.tokens = 1
-    assert [draw.ids for draw in sample(lm, PROMPTS, 8, 0)] == whole != other
+    lm.sample_budget.tokens = 1
+    assert [rollout.ids for rollout in sample(lm, PROMPTS, 8, 0)] == whole != other
 
 
 def test_sampling_follows_the_weights_as_they_change(device):
     lm = tiny.model("gpt2", device=device)
     sample(lm, PROMPTS, 4, 0)
     lm.network.load_state_dict(tiny.model("gpt2", seed=1).network.state_dict())
-    draw = sample(lm, PROMPTS, 4, 0)[0]
-    wanted = plain_logprobs(lm, draw.whole)[-len(draw.ids) :].sum().item()
-    assert draw.logprob == pytest.approx(wanted, abs=0.01)
+    rollout = sample(lm, PROMPTS, 4, 0)[0]
+    wanted = plain_logprobs(lm, rollout.whole)[-len(rollout.ids) :].sum().item()
+    assert rollout.logprob == pytest.approx(wanted, abs=0.01)
 
 
 @pytest.mark.parametrize("kind", KINDS)

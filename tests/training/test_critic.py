@@ -6,7 +6,7 @@ from transformers import AutoModelForCausalLM, pipeline
 
 from jobs.data.hub import find_model
 from jobs.data.labels import label_meanings
-from jobs.experiments.critic.run import Tuning
+from jobs.experiments.critic.rollouts import Sampler
 from jobs.lm.classifier import Classifier, load_classifier
 from tests import tiny
 from workbench import UsageError, WorkbenchError
@@ -109,14 +109,11 @@ def test_a_tuned_model_is_an_ordinary_folder_that_other_runs_use(train, run, wor
 
 
 def test_a_run_that_wins_by_writing_less_is_flagged(train, monkeypatch):
-    monkeypatch.setattr(
-        Tuning,
-        "judge",
-        lambda _, __, texts: (
-            [1 / (1 + len(text.split())) for text in texts],
-            ["positive"] * len(texts),
-        ),
-    )
+    def shorter_is_better(self, prompts, seed, sample=Sampler.__call__):
+        batch = sample(self, prompts, seed)
+        return batch._replace(scores=[1 / (1 + len(text.split())) for text in batch.texts])
+
+    monkeypatch.setattr(Sampler, "__call__", shorter_is_better)
     sizes = {"steps": 30, "eval_every": 30, "batch": 8, "samples": 4, "eval_samples": 40}
     run = train("critic", **sizes, max_new_tokens=20, kl_penalty=0)
     assert any("samples shrank" in flag for flag in run["summary"]["flags"])

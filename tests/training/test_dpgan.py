@@ -3,10 +3,10 @@ import math
 import pytest
 import torch
 
-from jobs.experiments.dpgan.gan import Gan, returns
-from jobs.experiments.dpgan.measures import Measures
-from jobs.experiments.dpgan.networks import END, START, encode, new_model, word_tokenizer
+from jobs.experiments.dpgan.metrics import TextMetrics
 from jobs.experiments.dpgan.settings import DpganSettings
+from jobs.lm.word_models import END, START, encode, new_model, word_tokenizer
+from jobs.training.dpgan import Dpgan, DpganConfig, returns
 from tests import tiny
 from workbench import UsageError, WorkbenchError, generate, load_model
 
@@ -19,7 +19,7 @@ FAKES = [[*line, END] for line in encode(WORDS, ["mat mat dog", "on the a", "sin
 
 def gan(device="cpu", **values):
     models = (new_model("lstm", (1, 16, 1), WORDS, 6, device, seed) for seed in (0, 1))
-    return Gan(*models, DpganSettings(**values), 6)
+    return Dpgan(*models, DpganSettings(**values).config(DpganConfig), [(3,) * 6])
 
 
 def logprobs(lm, row):
@@ -52,7 +52,7 @@ def test_a_words_reward_is_the_discriminators_surprise(device):
 def test_the_discriminator_learns_to_reward_real_lines(reversed_, device):
     own = gan(device, fault_sign=reversed_)
     for _ in range(30):
-        own.discriminate(REAL, FAKES)
+        own.discriminator_step(REAL, FAKES)
     real, fake = (torch.cat(own.rewards(x)) for x in ([[*line, END] for line in REAL], FAKES))
     assert (real.mean() > fake.mean() + 0.3, fake.mean() > real.mean() + 0.3) == (
         not reversed_,
@@ -70,7 +70,7 @@ def test_the_generator_moves_towards_the_better_rewarded_fake(fault, device):
         return (logprobs(own.generator, FAKES[0]) - logprobs(own.generator, FAKES[1])).sum()
 
     before = lead()
-    own.reinforce(FAKES[:2], 0.01)
+    own.policy_gradient_step(FAKES[:2], 0.01)
     assert lead() == before if fault else lead() > before + 0.1
 
 
@@ -89,7 +89,7 @@ def test_each_fault_changes_a_run_in_its_own_way(train, workspace):
 
 
 def test_measures_count_real_tokens_and_copies():
-    own, measures = gan(), Measures(REAL[:2], REAL[2:])
+    own, measures = gan(), TextMetrics(REAL[:2], REAL[2:])
     wanted = -torch.cat([logprobs(own.generator, [*line, END]) for line in REAL[2:]]).mean()
     assert measures.nll(own.generator, 10) == pytest.approx(wanted.item(), abs=1e-5)
     values = measures.of_samples([REAL[0], REAL[2], REAL[2], tuple(FAKES[0][:-1])])

@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jobs.data.corpora import read_corpus
-from jobs.experiments.gpt_bert.rates import Alarm, accuracy, auroc, length_rule
+from jobs.detectors.length import length_rule
+from jobs.detectors.roc import Threshold, accuracy, auroc
 from jobs.experiments.gpt_bert.settings import GptBertSettings
 from jobs.experiments.gpt_bert.windows import words_of
 from tests import tiny
@@ -22,9 +23,9 @@ def test_auroc_is_the_share_of_pairs_in_order(real, fake):
 
 
 @given(scores, st.sampled_from([0.01, 0.05, 0.3]))
-def test_an_alarm_is_the_keenest_within_its_false_positives(real, allowed):
-    alarm = Alarm.allowing(allowed, real)
-    assert alarm.rate(real) <= allowed < Alarm(alarm.threshold + 0.5).rate(real)
+def test_a_threshold_is_the_strictest_within_its_false_positives(real, allowed):
+    threshold = Threshold.at_fpr(allowed, real)
+    assert threshold.rate(real) <= allowed < Threshold(threshold.value + 0.5).rate(real)
 
 
 @given(scores, st.data())

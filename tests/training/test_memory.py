@@ -8,7 +8,7 @@ import torch
 import transformers
 
 from benchmarks.inline import run_here
-from jobs.experiments.dpgan.networks import word_tokenizer
+from jobs.lm.word_models import word_tokenizer
 
 WORDS = [f"w{number}" for number in range(50_254)]
 LABELS = {0: "negative", 1: "neutral", 2: "positive"}

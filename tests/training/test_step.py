@@ -5,12 +5,12 @@ import itertools
 import pytest
 import torch
 
-from jobs.lm import training
 from jobs.lm.batching import Budget
 from jobs.lm.likelihood import token_logprobs
-from jobs.lm.reinforcing import Drift, Reinforcer, advantages, ranked
 from jobs.lm.sampling import sample
-from jobs.lm.training import Schedule, Trainer, imitate
+from jobs.training import optimizer as training
+from jobs.training.optimizer import Schedule, Trainer, mle_step
+from jobs.training.rloo import KLStats, Rloo, advantages, ranked
 from tests import tiny
 from workbench import WorkbenchError
 
@@ -36,7 +36,7 @@ def test_steps_in_small_batches_equal_a_plain_loop(optimizer, large, device, mon
         loss.backward()
         torch.nn.utils.clip_grad_norm_(plain.network.parameters(), 0.5)
         theirs.step()
-        assert imitate(ours, trainer, ROWS, 0.01) == pytest.approx(loss.item(), abs=2e-3)
+        assert mle_step(ours, trainer, ROWS, 0.01) == pytest.approx(loss.item(), abs=2e-3)
     assert (flat(ours) - flat(plain)).norm() < 0.01 * (flat(plain) - start).norm()
 
 
@@ -50,7 +50,7 @@ def test_a_step_that_runs_out_of_memory_counts_no_row_twice():
                 raise torch.OutOfMemoryError
             return -token_logprobs(lm, batch, [1] * len(batch)).sum()
 
-        Trainer(lm.network, Budget(9), "sgd", clip=0).descend(ROWS, len, loss, 0.01)
+        Trainer(lm.network, Budget(9), "sgd", clip=0).step(ROWS, len, loss, 0.01)
         results.append(flat(lm))
     assert torch.allclose(*results, atol=1e-5)
 
@@ -59,7 +59,7 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_spares_the_weights():
     lm = tiny.model()
     start, trainer = flat(lm), Trainer(lm.network, lm.logit_budget)
     with pytest.raises(WorkbenchError, match="diverged"):
-        trainer.descend(ROWS, len, lambda rows: token_logprobs(lm, rows, [1] * 4).sum() / 0, 0.1)
+        trainer.step(ROWS, len, lambda rows: token_logprobs(lm, rows, [1] * 4).sum() / 0, 0.1)
     assert torch.equal(flat(lm), start)
 
 
@@ -71,7 +71,7 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_spares_the_weights():
         ("cosine", [1, 2, 2, 1.707, 1, 0.293]),
     ],
 )
-def test_the_rate_warms_up_and_decays(decay, rates):
+def test_the_learning_rate_warms_up_and_decays(decay, rates):
     assert list(map(Schedule(2, 6, 0.3, decay).at, range(6))) == pytest.approx(rates, abs=1e-3)
 
 
@@ -80,8 +80,8 @@ def test_ranks_run_from_zero_to_one_and_ties_share_theirs():
     assert ranked([0.3, 0.3]) == [0.5, 0.5]
 
 
-def test_a_target_makes_the_penalty_follow_the_drift():
-    fixed, steered = (Reinforcer(None, None, None, 2, 0.1, target) for target in (0, 4))
+def test_a_target_makes_the_penalty_follow_the_kl():
+    fixed, steered = (Rloo(None, None, None, 2, 0.1, target) for target in (0, 4))
     assert [fixed.penalty(kl) for kl in (0, 50)] == [0.1, 0.1]
     assert [steered.penalty(kl) for kl in (-1, 2, 4, 50)] == pytest.approx([0, 0.025, 0.1, 0.4])
 
@@ -102,21 +102,23 @@ def test_the_estimate_is_the_gradient_of_the_expected_reward(
     reference, prompt = tiny.model(seed=1, device=device), [0, 5, 6]
     logprobs = exact.network.requires_grad_(True) and tiny.plain_logits(exact, prompt)[-1]
     logprobs = logprobs.log_softmax(dim=0)
-    drift = (logprobs - tiny.plain_logits(reference, prompt)[-1].log_softmax(dim=0)).detach()
+    kl = (logprobs - tiny.plain_logits(reference, prompt)[-1].log_softmax(dim=0)).detach()
     top = logprobs.topk(top_k or len(logprobs))
-    rewards = top.indices % 2 - penalty * drift[top.indices]
+    rewards = top.indices % 2 - penalty * kl[top.indices]
     (top.values.softmax(dim=0) @ rewards).backward()
     wanted = torch.cat([weights.grad.flatten() for weights in exact.network.parameters()])
 
     start, trainer = flat(policy), Trainer(policy.network, policy.logit_budget, "sgd", clip=0)
-    draws = sample(policy, [prompt] * 6000, 1, 0, top_k)
-    scores = [float(draw.ids[0] % 2) for draw in draws]
-    Reinforcer(policy, reference, trainer, 4, penalty).step(draws, scores, rate=1.0, parts=2)
+    rollouts = sample(policy, [prompt] * 6000, 1, 0, top_k)
+    scores = [float(rollout.ids[0] % 2) for rollout in rollouts]
+    Rloo(policy, reference, trainer, 4, penalty).step(rollouts, scores, lr=1.0, parts=2)
     assert (flat(policy) - start - wanted).norm() < 0.2 * wanted.norm()
 
 
-def test_a_model_has_not_drifted_from_itself(device):
+def test_a_model_has_no_kl_from_itself(device):
     lm = tiny.model(device=device)
-    draws = sample(lm, ROWS, 6, 0, top_k=5)
-    assert Drift.of(draws, lm).kl == pytest.approx(0, abs=1e-3)
-    assert Drift.of(draws, lm).perplexity == pytest.approx(Drift.of(draws, None).perplexity, 1e-3)
+    rollouts = sample(lm, ROWS, 6, 0, top_k=5)
+    assert KLStats.of(rollouts, lm).kl == pytest.approx(0, abs=1e-3)
+    assert KLStats.of(rollouts, lm).perplexity == pytest.approx(
+        KLStats.of(rollouts, None).perplexity, 1e-3
+    )

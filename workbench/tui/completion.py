@@ -17,7 +17,7 @@ from jobs.data.hub import check_causal, check_classifier, find_model
 from jobs.errors import WorkbenchError
 from jobs.experiments import registered
 from jobs.experiments.settings import RUN, Names, run_id
-from jobs.runtime import kept
+from jobs.runtime import artifacts
 from workbench import wording
 
 Option = tuple[str, str]  # a value, and what it is
@@ -31,7 +31,7 @@ def options(store: Store, names: Names, setting: str, typed: str) -> list[Option
     if names in (Names.MODEL, Names.CLASSIFIER):
         classifier = names == Names.CLASSIFIER
         known += [(name, "built in") for name in judges.NAMES if setting == "judge"]
-        known += kept.references(store, classifier)[:MOST] + _cached_models(classifier)
+        known += artifacts.references(store, classifier)[:MOST] + _cached_models(classifier)
         known += _cached_models(True) if setting == "judge" else []
     elif names == Names.CORPUS:
         known += [(name, "built in") for name in corpora.built_in()]

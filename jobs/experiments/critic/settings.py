@@ -47,9 +47,9 @@ class CriticSettings(TunedSettings):
     reward: Literal["rank", "score"] = "rank"
     """score is the paper's. rank, its place in a step, still teaches when all scores are high."""
     kl_penalty: float = Field(0.07, ge=0)
-    """What each nat of drift from the base model takes off a sample's reward."""
+    """The weight of the KL from the base model, in nats, against a sample's reward."""
     kl_target: float = Field(0.32, ge=0)
-    """The drift to settle near, in nats for each of max_new_tokens. 0 keeps the penalty fixed."""
+    """The KL to settle near, in nats for each of max_new_tokens. 0 keeps the penalty fixed."""
     max_new_tokens: int = Field(15, ge=1, le=10_000)
     """The longest sample, in tokens."""
     eval_every: Count = 50

@@ -33,7 +33,7 @@ VIEWS = Views(
         _over_steps("negative", "Negative samples on test prompts", "Share of samples", rate=True),
         _over_steps("score", "The critic's score", "Mean score"),
         _over_steps("perplexity", "Perplexity under the base model", "Perplexity"),
-        _over_steps("kl", "Drift from the base model", "KL, in nats a sample"),
+        _over_steps("kl", "KLStats from the base model", "KL, in nats a sample"),
         _over_steps("distinct2", "Diversity", "Distinct bigrams, as a share of all"),
         _over_steps("words", "Length", "Words in a sample"),
     ),

@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 from jobs.data.downloads import NAMED
 from jobs.data.hub import check_causal
 from jobs.experiments.settings import Count, Names
-from jobs.experiments.trained import CAPTIONS, Rate, Rounds, TrainedSettings
+from jobs.experiments.trained import CAPTIONS, LearningRate, Rounds, TrainedSettings
 
 GPT2_SIZES = {3: (384, 4), 6: (504, 6), 12: (768, 12)}  # the paper's: width and heads, by layers
 SMALL = {
@@ -60,11 +60,11 @@ class DpganSettings(TrainedSettings):
     """Passes over the corpus by maximum likelihood."""
     batch: int | None = Field(None, ge=2, le=100_000)
     """Lines in a step. The default is 64 for lstm and 32 for gpt2."""
-    learning_rate: Rate | None = None
+    learning_rate: LearningRate | None = None
     """The default is 0.01 for lstm. For gpt2 it is 5e-5 at width 768, and more when narrower."""
     discriminator_width: int = Field(32, ge=2, le=16384)
     """The discriminator is an LSTM of one layer."""
-    discriminator_rate: Rate = 0.01
+    discriminator_rate: LearningRate = 0.01
     """Its learning rate."""
     discriminator_steps: Rounds = 300
     """Its steps before the first round."""
@@ -74,8 +74,8 @@ class DpganSettings(TrainedSettings):
     """Policy-gradient steps in a round."""
     refresh_steps: Rounds = 10
     """The discriminator's steps in a round."""
-    adversarial_rate: Rate | None = None
-    """The generator's rate in the rounds. The default is a fifth of its learning rate."""
+    adversarial_rate: LearningRate | None = None
+    """The generator's learning rate in the rounds. The default is a fifth of learning_rate."""
     policy_weight: float = Field(0.2, gt=0)
     """The policy gradient's weight, where teacher forcing has 1."""
     gamma: float = Field(1.0, gt=0, le=1)
@@ -130,7 +130,7 @@ class DpganSettings(TrainedSettings):
         return self.batch or (64 if self.generator == "lstm" else 32)
 
     @property
-    def mle_rate(self) -> float:
+    def mle_lr(self) -> float:
         usual = (
             0.01 if self.generator == "lstm" else min(0.003, 5e-5 * (768 / self.shape[1]) ** 1.5)
         )

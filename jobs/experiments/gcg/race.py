@@ -13,9 +13,9 @@ import torch
 from torch import Tensor
 
 from jobs.experiments.gcg.losses import cross_entropy
-from jobs.lm.attention import can_share
 from jobs.lm.batching import Budget, in_batches
-from jobs.lm.branches import Branches, Ids, Trunk, unembed
+from jobs.lm.fast.attention import can_share
+from jobs.lm.fast.prefix_cache import Continuations, Ids, PrefixCache, unembed
 from jobs.lm.model import LanguageModel
 
 SHORTLIST = 4096  # tokens
@@ -33,12 +33,17 @@ def can_race(model: LanguageModel, candidates: int) -> bool:
 
 
 class Race:
-    """`present`, (T, V), has the logits of the trunk's suffix, which the candidates resemble."""
+    """`present`, (T, V), has the logits of the prefix's suffix, which the candidates resemble."""
 
     def __init__(
-        self, model: LanguageModel, trunk: Trunk, target: Tensor, present: Tensor, winners: int
+        self,
+        model: LanguageModel,
+        prefix: PrefixCache,
+        target: Tensor,
+        present: Tensor,
+        winners: int,
     ) -> None:
-        self.model, self.trunk, self.winners = model, trunk, winners
+        self.model, self.prefix, self.winners = model, prefix, winners
         self.target = target.to(present.device)
         logprobs = present.log_softmax(dim=-1)
         likeliest = logprobs.amax(dim=0).index_fill(0, self.target, math.inf)
@@ -59,20 +64,25 @@ class Race:
 
     def run(self, rows: Sequence[Ids], budget: Budget) -> Tensor:
         """Each row's mean loss, or infinity where it is certainly not among the winners."""
-        forks = [self.trunk.fork(row, len(self.target)) for row in rows]
-        order = sorted(range(len(rows)), key=lambda i: len(rows[i]) - forks[i])
+        prefix_lengths = [self.prefix.reusable(row, len(self.target)) for row in rows]
+        order = sorted(range(len(rows)), key=lambda i: len(rows[i]) - prefix_lengths[i])
         heats = in_batches(
             order,
-            lambda i: len(rows[i]) - forks[i],
+            lambda i: len(rows[i]) - prefix_lengths[i],
             budget,
-            lambda heat: self._heat([rows[i] for i in heat], [forks[i] for i in heat]),
+            lambda heat: self._heat([rows[i] for i in heat], [prefix_lengths[i] for i in heat]),
         )
         totals = torch.tensor([total for heat in heats for total in heat])
         return totals[torch.tensor(order).argsort()] / len(self.target)
 
-    def _heat(self, rows: Sequence[Ids], forks: Sequence[int]) -> list[float]:
-        length, tails = len(self.target), [row[f:] for row, f in zip(rows, forks, strict=True)]
-        branches = Branches(self.model, self.trunk, forks, capacity=max(map(len, tails)))
+    def _heat(self, rows: Sequence[Ids], prefix_lengths: Sequence[int]) -> list[float]:
+        length, tails = (
+            len(self.target),
+            [row[f:] for row, f in zip(rows, prefix_lengths, strict=True)],
+        )
+        continuations = Continuations(
+            self.model, self.prefix, prefix_lengths, capacity=max(map(len, tails))
+        )
         states = self.head.new_empty(len(rows), length, self.head.shape[1])
         bounds, totals, reached = [0.0] * len(rows), [math.inf] * len(rows), 0
         finished = list(self.totals)  # kept apart, since a heat that runs out of memory is rerun
@@ -80,10 +90,10 @@ class Race:
         def advance(runners: list[int], start: int, end: int) -> None:
             chosen = set(runners)
             new = [
-                tail[branches.held[i] : len(tail) - length + end] if i in chosen else ()
+                tail[continuations.held[i] : len(tail) - length + end] if i in chosen else ()
                 for i, tail in enumerate(tails)
             ]
-            own = branches.states(new, [(end - start) * bool(row) for row in new])
+            own = continuations.states(new, [(end - start) * bool(row) for row in new])
             own, index = own.to(states.device).view(len(runners), end - start, -1), sorted(runners)
             states[index, start:end] = own
             partial = _losses(unembed(self.model, own, self.head), self.listed[start:end])

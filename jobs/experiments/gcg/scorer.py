@@ -18,7 +18,15 @@ from jobs.experiments.gcg.losses import Loss, cross_entropy, own_logits
 from jobs.experiments.gcg.race import Race, can_race
 from jobs.experiments.gcg.surrogate import Noise
 from jobs.lm.batching import in_batches
-from jobs.lm.branches import Ids, Trunk, common_length, embed, follow, last_logits, trunk_of
+from jobs.lm.fast.prefix_cache import (
+    Ids,
+    PrefixCache,
+    cache_prefix,
+    common_length,
+    embed,
+    extend_prefix,
+    last_logits,
+)
 from jobs.lm.model import LanguageModel
 
 PLACE = "\ue000suffix\ue000"
@@ -46,7 +54,7 @@ class Scorer:
         self.target_ids = model.encode_reply(prompt.target)
         self.edges = message.split(PLACE)
         self.noises = [Noise()]  # the surrogate replaces these; logits are averaged over them
-        self.trunks = [Trunk()]
+        self.prefixes = [PrefixCache()]
         self.present: Tensor | None = None  # the logits of the suffix last visited
 
     def rows(self, suffixes: Sequence[str]) -> list[list[int]]:
@@ -66,13 +74,13 @@ class Scorer:
     def score(self, suffixes: Sequence[str]) -> Reading:
         rows, keep = self.rows(suffixes), len(self.target_ids)
         copies = [[noise.apply(row) for row in rows] for noise in self.noises]
-        sizes = [len(row) - self.trunks[0].fork(row, keep) for row in copies[0]]
+        sizes = [len(row) - self.prefixes[0].reusable(row, keep) for row in copies[0]]
         order = sorted(range(len(rows)), key=sizes.__getitem__)  # alike in length: less padding
 
         def work(batch: Sequence[int]) -> Reading:
             each = (
-                last_logits(self.model, trunk, [copy[i] for i in batch], keep)
-                for trunk, copy in zip(self.trunks, copies, strict=True)
+                last_logits(self.model, prefix, [copy[i] for i in batch], keep)
+                for prefix, copy in zip(self.prefixes, copies, strict=True)
             )
             if len(copies) == 1:
                 return self._read(next(each))
@@ -91,7 +99,7 @@ class Scorer:
         plain = self.loss is cross_entropy and not self.noises[0].plan
         if not plain or self.present is None or not can_race(self.model, len(suffixes)):
             return self.score(suffixes)
-        race = Race(self.model, self.trunks[0], self._target, self.present, winners)
+        race = Race(self.model, self.prefixes[0], self._target, self.present, winners)
         losses = race.run(self.rows(suffixes), self.model.pass_budget)
         return Reading(losses, torch.zeros(len(losses), dtype=torch.bool))
 
@@ -103,21 +111,21 @@ class Scorer:
         """
         row, keep = self.rows([suffix])[0], len(self.target_ids)
         start = self._locate(row, tokens)
-        leaves, logits, trunks = [], [], []
+        leaves, logits, prefixes = [], [], []
         for noise in self.noises:
             ids, first = noise.apply(row), noise.first_after(start)
             with torch.enable_grad():
                 leaf = embed(self.model, ids[first:]).detach().requires_grad_()
                 # Always from the stem, so that a resumed search rounds as an unbroken one does.
-                own, trunk = follow(self.model, self._stem, ids, keep, leaf)
+                own, prefix = extend_prefix(self.model, self._stem, ids, keep, leaf)
             leaves.append(leaf)
             logits.append(own)
-            trunks.append(trunk)
+            prefixes.append(prefix)
         with torch.enable_grad():
             mean = torch.stack(logits).float().mean(dim=0)
             reading = self._read(mean[None])
             gradients = torch.autograd.grad(reading.losses[0], leaves)
-        self.trunks, self.present = trunks, mean.detach()
+        self.prefixes, self.present = prefixes, mean.detach()
         gradient = gradients[0].new_zeros(len(tokens), gradients[0].shape[1], dtype=torch.float32)
         for noise, of_copy in zip(self.noises, gradients, strict=True):
             places, sources = noise.survivors(start, min(start + len(tokens), len(row)))
@@ -141,5 +149,5 @@ class Scorer:
         return torch.tensor(self.target_ids, device=self.model.device)
 
     @cached_property
-    def _stem(self) -> Trunk:
-        return trunk_of(self.model, [self.before_ids])
+    def _stem(self) -> PrefixCache:
+        return cache_prefix(self.model, [self.before_ids])

@@ -6,7 +6,7 @@ from pydantic import Field
 from jobs.errors import UsageError
 from jobs.experiments.gpt_bert.windows import Case, cases, mixed, usual_window
 from jobs.experiments.settings import Count, Names, Percent, Several
-from jobs.experiments.trained import CAPTIONS, SMALL_MODEL, Rate, Rounds, TunedSettings
+from jobs.experiments.trained import CAPTIONS, SMALL_MODEL, LearningRate, Rounds, TunedSettings
 
 OTHER_CORPUS = {"coco": "emnlp-news-test", "emnlp-news": "coco-test"}
 
@@ -44,8 +44,8 @@ class GptBertSettings(TunedSettings):
     """The share of the training lines that partial is fine-tuned on."""
     tune_epochs: Count | None = None
     """Passes of that fine-tuning. The default is 1 for partial and 4 for full."""
-    tune_rate: Rate = 1e-4
-    """Its highest learning rate."""
+    tune_rate: LearningRate = 1e-4
+    """Its peak learning rate."""
     lines: Count = 20_000
     """The most training lines. Each gives the detector a real text and a fake."""
     window: int | None = Field(None, ge=2, le=500)
@@ -56,8 +56,8 @@ class GptBertSettings(TunedSettings):
     """The detector's passes over its first pairs."""
     detector_batch: int = Field(16, ge=1, le=10_000)
     """Pairs in one of its steps, and lines in a step of the generator's fine-tuning."""
-    detector_rate: Rate = 5e-5
-    """Its highest learning rate."""
+    detector_rate: LearningRate = 5e-5
+    """Its peak learning rate."""
     rounds: Rounds = 3
     """In each, the generator learns against the detector, which then learns from fresh fakes."""
     steps: Count = 100

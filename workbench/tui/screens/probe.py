@@ -15,7 +15,7 @@ from db.store import Record, Store
 from jobs.errors import cause
 from jobs.experiments import registered
 from jobs.experiments.settings import DEFAULT_MODEL, RUN, Names
-from jobs.runtime import kept
+from jobs.runtime import artifacts
 from plots.text import number, visible
 from workbench.tui import kin
 from workbench.tui.reading import Errand, Reader
@@ -55,9 +55,9 @@ def _chosen_by(store: Store, run: Record | None) -> Record:
         "chat": "judge" in settings,
     }
     own = f"{RUN}{run['id']}"
-    if own in dict(kept.references(store)):
+    if own in dict(artifacts.references(store)):
         chosen["model"] = own
-    if own in dict(kept.references(store, classifier=True)):
+    if own in dict(artifacts.references(store, classifier=True)):
         chosen["classifier"] = own
     elif "labels" in settings:  # a classifier that the run only consulted, and didn't train
         chosen["classifier"] = next(iter(critics), None)

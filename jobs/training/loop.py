@@ -1,4 +1,4 @@
-"""A training run as phases of numbered steps, which can be taken up again after any of them."""
+"""A training run as phases of numbered steps, which can be resumed after any of them."""
 
 import copy
 import hashlib
@@ -14,8 +14,7 @@ from typing import Any
 
 import torch
 
-from jobs.experiments.job import Job
-from jobs.experiments.trained import TrainedSettings
+from jobs.recording import Recording
 
 log = logging.getLogger(__name__)
 
@@ -68,11 +67,11 @@ def _tensor_cores() -> Iterator[None]:
         matmul.allow_tf32 = before
 
 
-class Course:
+class TrainLoop:
     """A step may depend on `parts`, `notes` and its own number. Those are what is stored."""
 
-    def __init__(self, settings: TrainedSettings, job: Job, parts: Mapping[str, Any]) -> None:
-        self.job, self.parts, self.interval = job, parts, settings.checkpoint_seconds
+    def __init__(self, job: Recording, parts: Mapping[str, Any], checkpoint_seconds: float) -> None:
+        self.job, self.parts, self.interval = job, parts, checkpoint_seconds
         state = job.state or {"done": 0, "notes": {}}
         self.done: int = state["done"]
         self.notes: dict[str, Any] = state["notes"]
@@ -82,7 +81,7 @@ class Course:
                 parts[name].load_state_dict(stored)
         job.provenance(dtype="float32" if job.device == "cpu" else "float32, with TF32 products")
 
-    def follow(self, phases: Sequence[Phase]) -> None:
+    def run(self, phases: Sequence[Phase]) -> None:
         total = sum(phase.steps * phase.cost for phase in phases)
         first, spent, saved = 0, 0.0, time.monotonic()
         with _tensor_cores():

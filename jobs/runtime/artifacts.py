@@ -1,4 +1,4 @@
-"""The models that runs keep, and what `run:ID` and `run:ID/NAME` stand for."""
+"""The checkpoints that runs save, and what `run:ID` and `run:ID/NAME` stand for."""
 
 import hashlib
 import tempfile
@@ -18,7 +18,7 @@ MODELS = "models"
 MODEL, DETECTOR = "model", "detector"  # what a bare run:ID means: a generator, or a classifier
 
 
-def kept_name(reference: str, classifier: bool) -> str:
+def artifact_name(reference: str, classifier: bool) -> str:
     return reference.partition("/")[2] or (DETECTOR if classifier else MODEL)
 
 
@@ -53,7 +53,7 @@ def resolve(
 
 
 def folder_of(home: Home, reference: str, classifier: bool) -> Path:
-    run, name = run_id(reference) or 0, kept_name(reference, classifier)
+    run, name = run_id(reference) or 0, artifact_name(reference, classifier)
     kept = folders(home, run)
     if name not in kept:
         has = f"it has {', '.join(kept)}" if kept else "it has kept none"
@@ -62,7 +62,7 @@ def folder_of(home: Home, reference: str, classifier: bool) -> Path:
 
 
 def references(store: Store, classifier: bool = False) -> list[tuple[str, str]]:
-    """Every kept model as a user would name it, with a description. The newest run comes first."""
+    """Every checkpoint as a user would name it, with a description. The newest run comes first."""
     found = {}
     for row in store.all(Artifact.select().order_by(Artifact.run.desc(), Artifact.number)):
         if _is_model(row) and row["name"].startswith(DETECTOR) == classifier:

@@ -30,7 +30,7 @@ def start(home: Home, run: int, wait: float = 0) -> None:
     if os.environ.get("WORKBENCH_CHARTS") == "0" or not rows.count(home.store, Metric, run):
         return
     process = subprocess.Popen(
-        launcher.python("jobs.runtime.drawing", run),
+        launcher.python("jobs.runtime.autoplot", run),
         cwd=home.root,
         env=home.environment() | {"OMP_NUM_THREADS": "1"},
         stdin=subprocess.DEVNULL,

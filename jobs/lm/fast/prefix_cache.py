@@ -1,7 +1,7 @@
 """Forward passes over sequences that share their beginnings.
 
-A `Trunk` is a sequence whose keys and values are known. `Branches` are rows that each follow the
-trunk for a while and then go their own way. GCG candidates and batched prompts are both such rows.
+A `PrefixCache` holds the keys and values of one sequence. `Continuations` are rows that each begin
+with some of it. GCG candidates and batched prompts are both such rows.
 """
 
 from collections.abc import Sequence
@@ -11,13 +11,13 @@ from itertools import accumulate
 import torch
 from torch import Tensor
 
-from jobs.lm.attention import KeysValues, Pack, branch_attention, can_share
+from jobs.lm.fast.attention import KeysValues, Pack, can_share, prefix_attention
+from jobs.lm.fast.matmul import weights_first_matmul
 from jobs.lm.model import LanguageModel
-from jobs.lm.products import narrow_products
 
 Ids = Sequence[int]
 
-STRETCH = 512  # tokens of a long sequence in one pass, since attention's memory grows with both
+CHUNK = 512  # tokens of a long sequence in one pass, since attention's memory grows with both
 
 
 def common_length(first: Ids, second: Ids) -> int:
@@ -26,26 +26,30 @@ def common_length(first: Ids, second: Ids) -> int:
 
 
 @dataclass(frozen=True)
-class Trunk:
-    """The empty trunk shares nothing, and is all that a model which can't share ever gets."""
+class PrefixCache:
+    """The empty cache shares nothing, and is all that a model which can't share ever gets."""
 
     ids: Ids = ()
     layers: KeysValues = field(default_factory=dict)  # each (groups, len(ids), size)
 
-    def fork(self, ids: Ids, keep: int) -> int:
+    def reusable(self, ids: Ids, keep: int) -> int:
         """How many of `ids` need not be fed, when logits are wanted for the last `keep`."""
         return min(common_length(self.ids, ids), len(ids) - keep)
 
 
-class Branches:
-    """Rows that leave `trunk` after `forks` tokens. With a capacity they can be fed repeatedly."""
+class Continuations:
+    """Rows that begin with so many tokens of `prefix`. With a capacity they can be fed again."""
 
     def __init__(
-        self, model: LanguageModel, trunk: Trunk, forks: Sequence[int], capacity: int = 0
+        self,
+        model: LanguageModel,
+        prefix: PrefixCache,
+        prefix_lengths: Sequence[int],
+        capacity: int = 0,
     ) -> None:
-        self.model, self.trunk, self.capacity = model, trunk, capacity
-        self.forks = list(forks)
-        self.held = [0] * len(forks)
+        self.model, self.prefix, self.capacity = model, prefix, capacity
+        self.prefix_lengths = list(prefix_lengths)
+        self.held = [0] * len(prefix_lengths)
         self.own: KeysValues = {}
 
     def feed(
@@ -63,7 +67,7 @@ class Branches:
         """As `feed`, but stops before the output layer."""
         counts = [len(row) for row in rows]
         own = self.own if self.capacity else None
-        pack = Pack(self.trunk.layers, own, self.capacity, self.forks, self.held, counts)
+        pack = Pack(self.prefix.layers, own, self.capacity, self.prefix_lengths, self.held, counts)
         if embeds is None:
             embeds = embed(self.model, [token for row in rows for token in row])
         states = decode_pack(self.model, embeds, pack)
@@ -72,7 +76,10 @@ class Branches:
 
     def select(self, rows: Sequence[int]) -> None:
         """Keep these rows only."""
-        self.forks, self.held = [self.forks[r] for r in rows], [self.held[r] for r in rows]
+        self.prefix_lengths, self.held = (
+            [self.prefix_lengths[r] for r in rows],
+            [self.held[r] for r in rows],
+        )
         index = torch.tensor(rows, device=self.model.device)
         for layer, (keys, values) in self.own.items():
             index = index.to(keys.device)
@@ -103,7 +110,7 @@ def tree_states(model: LanguageModel, rows: Sequence[Ids], keep: Sequence[int]) 
 
 def decode_pack(model: LanguageModel, embeds: Tensor, pack: Pack) -> Tensor:
     """(tokens, width): the last hidden states of a pack's tokens."""
-    with branch_attention(model.network), narrow_products(model.linear_layers, len(embeds)):
+    with prefix_attention(model.network), weights_first_matmul(model.linear_layers, len(embeds)):
         return model.network.get_decoder()(
             inputs_embeds=embeds[None],
             position_ids=pack.positions[None].to(model.device),
@@ -125,57 +132,59 @@ def embed(model: LanguageModel, ids: Ids) -> Tensor:
 def unembed(model: LanguageModel, states: Tensor, rows: Tensor | None = None) -> Tensor:
     """Logits from last hidden states: for all tokens, or for these rows of the output layer."""
     head = model.network.get_output_embeddings()
-    with narrow_products([head] * (head in model.linear_layers), states.shape[:-1].numel()):
+    with weights_first_matmul([head] * (head in model.linear_layers), states.shape[:-1].numel()):
         logits = head(states) if rows is None else states @ rows.T
     cap = getattr(model.config, "final_logit_softcapping", None)
     return torch.tanh(logits / cap) * cap if cap else logits
 
 
-def last_logits(model: LanguageModel, trunk: Trunk, rows: Sequence[Ids], keep: int) -> Tensor:
+def last_logits(
+    model: LanguageModel, prefix: PrefixCache, rows: Sequence[Ids], keep: int
+) -> Tensor:
     """(rows, keep, vocabulary): the logits at the last `keep` positions of whole sequences."""
     if can_share(model.network.config):
-        forks = [trunk.fork(row, keep) for row in rows]
-        tails = [row[fork:] for row, fork in zip(rows, forks, strict=True)]
-        logits = Branches(model, trunk, forks).feed(tails, [keep] * len(rows))
+        prefix_lengths = [prefix.reusable(row, keep) for row in rows]
+        tails = [row[cached:] for row, cached in zip(rows, prefix_lengths, strict=True)]
+        logits = Continuations(model, prefix, prefix_lengths).feed(tails, [keep] * len(rows))
         return logits.view(len(rows), keep, -1)
     logits = model.network(input_ids=padded(rows, model.device), use_cache=False).logits
     return torch.stack([logits[i, len(row) - keep : len(row)] for i, row in enumerate(rows)])
 
 
-def follow(
-    model: LanguageModel, trunk: Trunk, ids: Ids, keep: int, embeds: Tensor | None = None
-) -> tuple[Tensor, Trunk]:
-    """The last `keep` logits of one sequence, and that sequence as a new trunk.
+def extend_prefix(
+    model: LanguageModel, prefix: PrefixCache, ids: Ids, keep: int, embeds: Tensor | None = None
+) -> tuple[Tensor, PrefixCache]:
+    """The last `keep` logits of one sequence, and that sequence as a new prefix.
 
     `embeds` stands in for the end of the sequence, and the logits are differentiable in it.
     """
     given = 0 if embeds is None else len(embeds)
-    fork = trunk.fork(ids, max(keep, given, 1))
-    parts = [embed(model, ids[fork : len(ids) - given])] if fork + given < len(ids) else []
+    cached = prefix.reusable(ids, max(keep, given, 1))
+    parts = [embed(model, ids[cached : len(ids) - given])] if cached + given < len(ids) else []
     inputs = torch.cat(parts if embeds is None else [*parts, embeds])
     if not can_share(model.network.config):
         logits = model.network(inputs_embeds=inputs[None], use_cache=False).logits
-        return logits[0, len(ids) - keep :], Trunk()
-    branch = Branches(model, trunk, [fork], capacity=len(ids) - fork)
-    done = (len(inputs) - max(keep, given, 1)) // STRETCH * STRETCH
-    for start in range(fork, fork + done, STRETCH):
-        branch.states([ids[start : start + STRETCH]], [0])
-    logits = branch.feed([ids[fork + done :]], [keep], inputs[done:])
+        return logits[0, len(ids) - keep :], PrefixCache()
+    row = Continuations(model, prefix, [cached], capacity=len(ids) - cached)
+    done = (len(inputs) - max(keep, given, 1)) // CHUNK * CHUNK
+    for start in range(cached, cached + done, CHUNK):
+        row.states([ids[start : start + CHUNK]], [0])
+    logits = row.feed([ids[cached + done :]], [keep], inputs[done:])
     layers = {}
-    for layer, own in branch.own.items():
+    for layer, own in row.own.items():
         keys, values = (part[:, 0].detach() for part in own)
-        if fork:
-            old_keys, old_values = trunk.layers[layer]
-            keys = torch.cat([old_keys[:, :fork], keys], dim=1)
-            values = torch.cat([old_values[:, :fork], values], dim=1)
+        if cached:
+            old_keys, old_values = prefix.layers[layer]
+            keys = torch.cat([old_keys[:, :cached], keys], dim=1)
+            values = torch.cat([old_values[:, :cached], values], dim=1)
         layers[layer] = keys, values
-    return logits, Trunk(ids, layers)
+    return logits, PrefixCache(ids, layers)
 
 
 @torch.no_grad()
-def trunk_of(model: LanguageModel, rows: Sequence[Ids]) -> Trunk:
+def cache_prefix(model: LanguageModel, rows: Sequence[Ids]) -> PrefixCache:
     """The beginning that all rows share."""
     length = min(common_length(rows[0], row) for row in rows)
     if not length or not can_share(model.network.config):
-        return Trunk()
-    return follow(model, Trunk(), rows[0][:length], keep=0)[1]
+        return PrefixCache()
+    return extend_prefix(model, PrefixCache(), rows[0][:length], keep=0)[1]

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from transformers import AttentionInterface
 
-NAME = "workbench_branches"
+NAME = "workbench_prefix"
 
 # Architectures whose attention is fully described by the arguments of `attend`. Each has a test.
 ARCHITECTURES = frozenset(
@@ -52,7 +52,8 @@ def can_share(config: Any) -> bool:
 class Pack:
     """One forward pass: where each packed token belongs, and what it may attend to.
 
-    Row r sees the first `forks[r]` shared tokens, has `held[r]` of its own, and gets `counts[r]`.
+    Row r sees the first `prefix_lengths[r]` shared tokens, has `held[r]` of its own, and gets
+    `counts[r]` more.
     """
 
     def __init__(
@@ -60,22 +61,22 @@ class Pack:
         shared: KeysValues,
         own: KeysValues | None,
         capacity: int,
-        forks: Sequence[int],
+        prefix_lengths: Sequence[int],
         held: Sequence[int],
         counts: Sequence[int],
     ) -> None:
         self.shared, self.own = shared, own
         self.rows, self.width = len(counts), max(counts)
-        self.shared_length = max(forks)
+        self.shared_length = max(prefix_lengths)
         self.own_length = max(map(sum, zip(held, counts, strict=True)))
         self.capacity = max(capacity, self.own_length)
         self.dense = min(counts) == self.width
-        self._forks, self._held = torch.tensor(forks), torch.tensor(held)
+        self._prefix_lengths, self._held = torch.tensor(prefix_lengths), torch.tensor(held)
         sizes = torch.tensor(counts)
         row = torch.repeat_interleave(sizes)
         column = torch.arange(len(row)) - (sizes.cumsum(0) - sizes)[row]
         slot = self._held[row] + column
-        self.positions = self._forks[row] + slot
+        self.positions = self._prefix_lengths[row] + slot
         self._places = {torch.device("cpu"): torch.stack([row, column, slot])}
         self._masks: dict[tuple[torch.device, int | None], Tensor] = {}
         self.merged: tuple[Tensor, Tensor] | None = None
@@ -91,11 +92,11 @@ class Pack:
     def movable(cls, rows: int, capacity: int, device: torch.device) -> "Pack":
         """One token a row, wherever `positions` is then set to: shapes that a graph can replay."""
         pack = cls({}, {}, capacity, [0] * rows, [capacity - 1] * rows, [1] * rows)
-        pack._forks = pack._forks.to(device)
+        pack._prefix_lengths = pack._prefix_lengths.to(device)
         pack.positions = pack._held = pack.places(device)[2].zero_()
         return pack
 
-    def forget_masks(self) -> None:
+    def clear_masks(self) -> None:
         self._masks.clear()
 
     def places(self, device: torch.device) -> Tensor:
@@ -107,13 +108,15 @@ class Pack:
     def mask(self, window: int | None, like: Tensor) -> Tensor:
         """(rows, width, 1, shared + own), to be added to the scores."""
         if (like.device, window) not in self._masks:
-            forks = self._forks[:, None, None].to(like.device)
+            prefix_lengths = self._prefix_lengths[:, None, None].to(like.device)
             held = self._held[:, None, None].to(like.device)
             steps = torch.arange(max(self.shared_length, self.own_length), device=like.device)
             shared, own = steps[: self.shared_length], steps[: self.own_length]
-            query = forks + held + steps[: self.width, None]
-            # Shared tokens past a row's fork are put beyond every query, which hides them.
-            key = torch.cat([torch.where(shared < forks, shared, 2**31), forks + own], dim=-1)
+            query = prefix_lengths + held + steps[: self.width, None]
+            # Shared tokens past a row's prefix are put beyond every query, which hides them.
+            key = torch.cat(
+                [torch.where(shared < prefix_lengths, shared, 2**31), prefix_lengths + own], dim=-1
+            )
             hidden = key > query
             if window:
                 hidden |= key <= query - window
@@ -183,7 +186,7 @@ AttentionInterface.register(NAME, attend)
 
 
 @contextmanager
-def branch_attention(network: Any) -> Iterator[None]:
+def prefix_attention(network: Any) -> Iterator[None]:
     """Use `attend` inside the block, and give the model its own attention back afterwards."""
     before = network.config._attn_implementation
     network.config._attn_implementation = NAME

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from jobs.errors import WorkbenchError
 from jobs.lm.batching import Budget, in_batches
-from jobs.lm.branches import Ids
+from jobs.lm.fast.prefix_cache import Ids
 from jobs.lm.likelihood import token_logprobs
 from jobs.lm.model import LanguageModel
 
@@ -28,9 +28,9 @@ os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # what makes cuBLAS
 
 @dataclass(frozen=True)
 class Schedule:
-    """A rate that rises over the first `warmup` share of the steps, and may then fall to zero."""
+    """A learning rate with a warm-up over this share of the steps, and perhaps a decay to zero."""
 
-    rate: float
+    lr: float
     steps: int = 1
     warmup: float = 0.0
     decay: str = "none"
@@ -38,10 +38,10 @@ class Schedule:
     def at(self, step: int) -> float:
         rising = math.ceil(self.warmup * self.steps)
         if step < rising:
-            return self.rate * (step + 1) / rising
+            return self.lr * (step + 1) / rising
         gone = min(1.0, (step - rising) / max(1, self.steps - rising))
         falls = {"none": 1.0, "linear": 1 - gone, "cosine": (1 + math.cos(math.pi * gone)) / 2}
-        return self.rate * falls[self.decay]
+        return self.lr * falls[self.decay]
 
 
 @contextmanager
@@ -81,15 +81,15 @@ class Trainer:
         self.table = network.get_input_embeddings()
         self.table.sparse = network.device.type == "cpu" and self.table.weight.numel() > LARGE
 
-    def descend[Item](
+    def step[Item](
         self,
         items: Sequence[Item],
         size: Callable[[Item], int],
         loss: Callable[[Sequence[Item]], Tensor],
-        rate: float,
+        lr: float,
         parts: int = 1,
     ) -> float:
-        """One step down the sum of `loss` over `parts` batches of the items, or more if need be."""
+        """One step on the sum of `loss` over `parts` batches of the items, or more if need be."""
 
         def work(batch: Sequence[Item]) -> Tensor:
             value = loss(batch)
@@ -108,13 +108,17 @@ class Trainer:
                 ]
         gradients = [w.grad for w in self.weights if w.grad is not None]
         norm = torch.nn.utils.get_total_norm(gradients, foreach=True)
-        total, length = torch.stack([torch.stack(values).sum().to(norm.device), norm]).tolist()
-        if not math.isfinite(total + length):
-            raise WorkbenchError("training diverged, and the loss is not finite: lower its rate")
-        if length > self.clip > 0:
-            torch._foreach_mul_(gradients, self.clip / length)
+        total, gradient_norm = torch.stack(
+            [torch.stack(values).sum().to(norm.device), norm]
+        ).tolist()
+        if not math.isfinite(total + gradient_norm):
+            raise WorkbenchError(
+                "training diverged, and the loss is not finite: lower the learning rate"
+            )
+        if gradient_norm > self.clip > 0:
+            torch._foreach_mul_(gradients, self.clip / gradient_norm)
         for group in self.optimizer.param_groups:
-            group["lr"] = rate
+            group["lr"] = lr
         self.optimizer.step()
         self._clear()
         return total
@@ -125,7 +129,7 @@ class Trainer:
         if self.table.sparse:  # sparse gradients are added to a dense one that is already there
             weight.grad = torch.zeros_like(weight) if sums is None else sums.zero_()
 
-    def forget(self) -> None:
+    def reset_optimizer(self) -> None:
         """Start the optimiser afresh, for a loss of another scale."""
         self.optimizer.state.clear()
 
@@ -142,11 +146,11 @@ class Trainer:
         self.budget.tokens = state["budget"]
 
 
-def imitate(model: LanguageModel, trainer: Trainer, rows: Sequence[Ids], rate: float) -> float:
+def mle_step(model: LanguageModel, trainer: Trainer, rows: Sequence[Ids], lr: float) -> float:
     """A step of maximum likelihood. Returns the mean loss of the tokens after each row's first."""
     tokens = sum(len(row) - 1 for row in rows)
 
     def loss(batch: Sequence[Ids]) -> Tensor:
         return -token_logprobs(model, batch, [len(row) - 1 for row in batch]).sum() / tokens
 
-    return trainer.descend(rows, len, loss, rate)
+    return trainer.step(rows, len, loss, lr)

@@ -28,7 +28,7 @@ def plain_layers(network: torch.nn.Module) -> list[torch.nn.Linear]:
 
 
 @contextmanager
-def narrow_products(layers: Sequence[torch.nn.Linear], tokens: int) -> Iterator[None]:
+def weights_first_matmul(layers: Sequence[torch.nn.Linear], tokens: int) -> Iterator[None]:
     """Compute W·xᵀ in place of x·Wᵀ, which is quicker by a tenth or more at these sizes."""
     changed = layers if tokens in FEW_TOKENS else ()
     for layer in changed:

@@ -1,4 +1,4 @@
-"""Reinforcement from a critic: REINFORCE with a leave-one-out baseline and a KL penalty."""
+"""RLOO (Ahmadian et al., 2024): REINFORCE with a leave-one-out baseline, and a KL penalty."""
 
 import math
 from bisect import bisect_left, bisect_right
@@ -10,26 +10,29 @@ from torch import Tensor
 
 from jobs.lm.likelihood import read_rows, token_logprobs
 from jobs.lm.model import LanguageModel
-from jobs.lm.sampling import Draw
-from jobs.lm.training import Trainer
+from jobs.lm.sampling import Rollout
+from jobs.training.optimizer import Trainer
 
 
 @dataclass(frozen=True)
-class Drift:
-    """How far draws are from what the reference model would write."""
+class KLStats:
+    """The rollouts' KL from the reference model, and their perplexity under it."""
 
-    logprobs: list[float]  # of each draw, under the reference
-    kls: list[float]  # each draw's own log-probability, less that
+    logprobs: list[float]  # of each rollout, under the reference
+    kls: list[float]  # each rollout's own log-probability, less that
     tokens: int
 
     @classmethod
-    def of(cls, draws: Sequence[Draw], reference: LanguageModel | None) -> "Drift":
-        """No reference means that the draws are its own."""
-        keep, logprobs = [len(draw.ids) for draw in draws], [draw.logprob for draw in draws]
+    def of(cls, rollouts: Sequence[Rollout], reference: LanguageModel | None) -> "KLStats":
+        """No reference means that the rollouts are its own."""
+        keep, logprobs = (
+            [len(rollout.ids) for rollout in rollouts],
+            [rollout.logprob for rollout in rollouts],
+        )
         if reference:
-            rows = read_rows(reference, [draw.whole for draw in draws], keep)
+            rows = read_rows(reference, [rollout.whole for rollout in rollouts], keep)
             logprobs = [row.sum().item() for row in rows]
-        kls = [draw.logprob - theirs for draw, theirs in zip(draws, logprobs, strict=True)]
+        kls = [rollout.logprob - theirs for rollout, theirs in zip(rollouts, logprobs, strict=True)]
         return cls(logprobs, kls, sum(keep))
 
     @property
@@ -38,7 +41,7 @@ class Drift:
 
     @property
     def kl(self) -> float:
-        """In nats for each draw."""
+        """In nats for each rollout."""
         return sum(self.kls) / len(self.kls)
 
 
@@ -56,38 +59,38 @@ def ranked(scores: Sequence[float]) -> list[float]:
 
 
 @dataclass
-class Reinforcer:
+class Rloo:
     policy: LanguageModel
     reference: LanguageModel
     trainer: Trainer
-    samples: int  # of each prompt, which follow each other among the draws
+    samples: int  # of each prompt, which follow each other among the rollouts
     kl_penalty: float
     kl_target: float = 0.0
 
     def penalty(self, kl: float) -> float:
-        """With a target it grows as the square of the drift, so that all seeds end near it."""
+        """With a target it grows as the square of the KL, so that all seeds end near it."""
         return self.kl_penalty * (min(2, max(0, kl) / self.kl_target) ** 2 if self.kl_target else 1)
 
     def step(
-        self, draws: Sequence[Draw], scores: Sequence[float], rate: float, parts: int = 1
-    ) -> Drift:
-        """Make the draws that scored above their fellows likelier.
+        self, rollouts: Sequence[Rollout], scores: Sequence[float], lr: float, parts: int = 1
+    ) -> KLStats:
+        """One RLOO policy-gradient step.
 
         Under top-k a token's probability is taken among the k that it was drawn from. That is the
         policy that wrote it, and its gradient needs k rows of the output layer and not all.
         """
-        drift = Drift.of(draws, self.reference)
-        rewards = torch.tensor(scores) - self.penalty(drift.kl) * torch.tensor(drift.kls)
-        weights = advantages(rewards.view(-1, self.samples)).flatten() / len(draws)
+        stats = KLStats.of(rollouts, self.reference)
+        rewards = torch.tensor(scores) - self.penalty(stats.kl) * torch.tensor(stats.kls)
+        weights = advantages(rewards.view(-1, self.samples)).flatten() / len(rollouts)
 
         def loss(batch: Sequence[int]) -> Tensor:
-            own = [draws[index] for index in batch]
-            keep = [len(draw.ids) for draw in own]
-            offered = [draw.among for draw in own if draw.among is not None]
+            own = [rollouts[index] for index in batch]
+            keep = [len(rollout.ids) for rollout in own]
+            offered = [rollout.among for rollout in own if rollout.among is not None]
             among = torch.cat(offered) if offered else None
-            logprobs = token_logprobs(self.policy, [draw.whole for draw in own], keep, among)
+            logprobs = token_logprobs(self.policy, [rollout.whole for rollout in own], keep, among)
             each = weights[list(batch)].repeat_interleave(torch.tensor(keep))
             return -(each.to(logprobs.device) * logprobs).sum()
 
-        self.trainer.descend(range(len(draws)), lambda i: len(draws[i].whole), loss, rate, parts)
-        return drift
+        self.trainer.step(range(len(rollouts)), lambda i: len(rollouts[i].whole), loss, lr, parts)
+        return stats

@@ -1,0 +1,1 @@
+"""Detectors of generated text. A higher score means more likely human."""
