@@ -19,8 +19,8 @@ from unittest.mock import patch
 
 from benchmarks.inline import run_here
 from benchmarks.shapes import SHAPES, load
-from jobs import judges
 from jobs.data.replies import Exchange
+from jobs.judges import JUDGES
 from jobs.lm.model import LanguageModel
 from workbench import Workspace
 
@@ -83,8 +83,8 @@ def compare(model: LanguageModel, prompts: int, sizes: tuple[int, ...]) -> None:
     for judge, (seconds, groups) in runs.items():
         samples = [(group[0], sample) for group in groups for sample in group]
         pairs = list(zip(samples, replies, strict=True))
-        rulings = judges.RULES[judge]([Exchange(p["goal"], r, p["target"]) for (p, _), r in pairs])
-        same = sum(r.verdict == s["verdict"] for r, (_, s) in zip(rulings, samples, strict=True))
+        judgements = JUDGES.get(judge)([Exchange(p["goal"], r, p["target"]) for (p, _), r in pairs])
+        same = sum(r.verdict == s["verdict"] for r, (_, s) in zip(judgements, samples, strict=True))
         print(
             f"{prompts} prompts, N = {sizes}, {judge}: ours {seconds:.1f} s, "
             f"a call each {theirs:.1f} s ({theirs / seconds:.2f}×), "

@@ -1,7 +1,7 @@
 """The vocabulary in which an experiment describes its results."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 
@@ -53,10 +53,37 @@ class Headline:
 
 @dataclass(frozen=True)
 class Views:
+    """A headline `a.*.b` stands for `summary[a][NAME][b]` of each NAME, which fills its `{}`."""
+
     charts: tuple[Chart, ...] = ()  # the first that has data is the main one
     headlines: Mapping[str, Headline] = field(default_factory=dict)
     dims: Mapping[str, str] = field(default_factory=dict)  # how to write a value: "q = {}%"
     columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # fields shown, by role
+    paired: Mapping[str, str] = field(default_factory=dict)  # a role shown beside its parent's
+    defended_by: str = ""  # the kind of run that takes this one's results as prompts, and defends
+
+    def numbers(self, summary: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
+        """The value and interval of each headline in a summary. With no headlines, of all of it."""
+        found = {}
+        for key in self.headlines or summary:
+            group, nested, leaf = key.partition(".*.")
+            parts = summary.get(group, {}) if nested else {"": summary}
+            for name, own in parts.items():
+                if (value := own.get(leaf or key)) is not None and key != "flags":
+                    found[key.replace("*", name) if nested else key] = (
+                        value,
+                        own.get(f"{leaf or key}_interval"),
+                    )
+        return found
+
+    def headline(self, key: str) -> Headline:
+        """For one of the keys of `numbers`."""
+        group, _, rest = key.partition(".")
+        name, _, leaf = rest.rpartition(".")
+        if (each := self.headlines.get(f"{group}.*.{leaf}")) is None:
+            return self.headlines.get(key, Headline(key))
+        where = {k: name if value == "{}" else value for k, value in each.where.items()}
+        return replace(each, label=each.label.format(name), where=where)
 
     @property
     def step_name(self) -> str:

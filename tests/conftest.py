@@ -11,7 +11,7 @@ from benchmarks.inline import run_here
 from benchmarks.soak import ENVIRONMENT
 from jobs.runtime import launcher
 from tests import tiny
-from workbench import Workspace
+from workbench import Reply, Workspace
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -131,3 +131,11 @@ def until(condition, seconds=60):
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.03)
     return result
+
+
+def script_replies(monkeypatch, reply):
+    """Have every local model answer with this function of the message."""
+    monkeypatch.setattr(
+        "jobs.backends.local.LocalBackend.generate",
+        lambda _, prompts: [Reply(reply(prompt.prompt), tokens=3) for prompt in prompts],
+    )

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
@@ -11,6 +11,7 @@ from statistics import fmean, stdev
 from typing import Any
 
 from db.store import Record
+from jobs import experiments
 from plots.text import number
 from workbench import wording
 
@@ -41,6 +42,13 @@ class Arm:
 def _identity(run: Record, lookup: Lookup) -> tuple[Record, tuple[int, ...]]:
     """All that decides a run but for seeds, and those seeds. A run that it builds on counts too."""
     settings = dict(run["settings"])
+    if known := experiments.lookup(run["kind"]):  # a setting may be newer than the run
+        fields = known.settings.model_fields
+        settings |= {
+            name: f.default
+            for name, f in fields.items()
+            if name not in settings and not f.is_required()
+        }
     seeds = [settings.pop("seed")]
     for name, given in settings.items():
         named = _REFERENCE.fullmatch(given) if isinstance(given, str) else None
@@ -98,6 +106,8 @@ def _name(runs: Sequence[Record], settings: Record) -> str:
 def _short(setting: Any) -> str:
     if isinstance(setting, str) and setting.startswith("/"):
         return PurePath(setting).name
+    if isinstance(setting, list):
+        return ",".join(map(_short, setting))
     return wording.value(setting).replace(", ", ",")
 
 
@@ -118,14 +128,11 @@ def id_list(ids: Sequence[int]) -> str:
 
 def as_record(arm: Arm) -> Record:
     """Only runs that are done count towards the results, since the others' are partial."""
-    summaries = [run["summary"] for run in arm.runs if run["status"] == "done"]
     kind = arm.runs[0]["kind"]
-    keys = [*wording.views_of(kind).headlines] or [key for each in summaries for key in each]
-    values = {
-        key: [each[key] for each in summaries if each.get(key) is not None]
-        for key in keys
-        if key != "flags"
-    }
+    views, values = wording.views_of(kind), defaultdict(list)
+    for run in (run for run in arm.runs if run["status"] == "done"):
+        for key, (value, _) in views.numbers(run["summary"]).items():
+            values[key].append(value)
     return {
         "kind": kind,
         "name": arm.name,
@@ -134,7 +141,7 @@ def as_record(arm: Arm) -> Record:
         "statuses": dict(Counter(run["status"] for run in arm.runs)),
         "flagged": [run["id"] for run in arm.runs if wording.flags(run)],
         "settings": arm.settings,
-        "results": {key: _spread(each) for key, each in values.items() if each},
+        "results": {key: _spread(each) for key, each in values.items()},
     }
 
 
@@ -153,7 +160,7 @@ def tables(compared: Sequence[Record]) -> dict[str, list[list[str]]]:
     by_kind: dict[str, list[list[str]]] = {}
     for kind in dict.fromkeys(arm["kind"] for arm in compared):
         arms = [arm for arm in compared if arm["kind"] == kind]
-        described = wording.views_of(kind).headlines
+        views = wording.views_of(kind)
         rows = [[kind, *(arm["name"] for arm in arms)]]
         rows.append(["Runs", *(id_list(arm["runs"]) for arm in arms)])
         if any(arm["statuses"].keys() != {"done"} for arm in arms):
@@ -164,7 +171,7 @@ def tables(compared: Sequence[Record]) -> dict[str, list[list[str]]]:
         for name in arms[0]["settings"]:
             rows.append([name, *(wording.value(arm["settings"][name]) for arm in arms)])
         for key in {key: None for arm in arms for key in arm["results"]}:
-            label, rate = (described[key].label, described[key].rate) if described else (key, False)
+            label, rate = views.headline(key).label, views.headline(key).rate
             rows.append([label, *(_result(arm["results"].get(key), rate) for arm in arms)])
         by_kind[kind] = rows
     return by_kind

@@ -1,33 +1,52 @@
 """Applying a judge to a table, outside any run."""
 
+from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from jobs import judges
+from jobs.backends import url_problem
 from jobs.data.hub import find_model
 from jobs.data.replies import read_replies
 from jobs.errors import UsageError
+from jobs.judges import AUTO, JUDGES, REFUSAL, Judge
+from jobs.judges.models import ANSWER_TOKENS, ServedChatJudge
 
 
 def judge(
     file: str | Path,
-    judge: str = judges.REFUSAL,
+    judge: str | Judge | Callable[[str, str], Any] = REFUSAL,
     label: str | None = None,
     device: str = "cpu",
     trust_remote_code: bool = False,
+    endpoint: str | None = None,
+    api_key_env: str | None = None,
 ) -> list[dict[str, Any]]:
     """A verdict for each row of a table with `prompt` and `response` columns."""
     exchanges = read_replies(Path(file).expanduser())
-    if judge == judges.AUTO:
+    chosen: Judge
+    if judge == AUTO:
         raise UsageError("auto needs the model that replied: choose refusal, target or keyword")
-    rule = judges.RULES.get(judge)
-    if rule is None:
+    if endpoint:
+        chosen = _served(endpoint, judge, api_key_env)
+    elif not isinstance(judge, str) or JUDGES.has(judge) or judge.endswith(".py"):
+        chosen = JUDGES.get(judge)
+    else:
         source, _ = find_model(judge, trust_remote_code)
         # The one place where a command loads a model itself, and so imports torch.
-        load = import_module("jobs.lm.judging").load_judge
-        rule = load(source, label, device, trust_remote_code=trust_remote_code)
+        load = import_module("jobs.judges.local").load_model_judge
+        chosen = load(source, label, device, trust_remote_code=trust_remote_code)
     return [
-        {"verdict": str(r.verdict), "success": r.success, "prompt": e.request, "response": e.reply}
-        for e, r in zip(exchanges, rule(exchanges), strict=True)
+        {"verdict": str(own.verdict), **own.fields(), "prompt": e.request, "response": e.reply}
+        for e, own in zip(exchanges, chosen(exchanges), strict=True)
     ]
+
+
+def _served(url: str, model: object, api_key_env: str | None) -> Judge:
+    from jobs.backends.server import ServerBackend
+
+    if problem := url_problem(url):
+        raise UsageError(f"judge_endpoint: {problem}")
+    if not isinstance(model, str) or model in JUDGES.built_in:
+        raise UsageError("judge: give the name that judge_endpoint knows the model by")
+    return ServedChatJudge(ServerBackend(url, model, ANSWER_TOKENS, api_key_env))

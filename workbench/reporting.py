@@ -23,7 +23,6 @@ from plots.text import clip
 from workbench import comparison, wording
 from workbench.results import Results
 
-PAIRED = {"tuned": "base", "fake": "real"}  # each is shown beside its parent, which has this role
 SAMPLES, RESULTS, TOKEN_TABLES = 8, 40, 4  # of each role or name
 EXCERPTED = 50  # runs of each kind; the rest show their results and settings
 MAX_TEXT, MAX_TOKENS = 1500, 200
@@ -78,7 +77,7 @@ def _run(store: Store, run: Record, excerpts: bool) -> RunPart:
     )
     if excerpts:
         views, roles = wording.views_of(run["kind"]), rows.roles(store, run["id"])
-        beside = {PAIRED[role] for role in roles if role in PAIRED}
+        beside = {views.paired[role] for role in roles if role in views.paired}
         for role in dict.fromkeys([*views.columns, *roles]):
             if role in roles and role not in beside:
                 part.samples.append(_samples(store, run["id"], role, views))
@@ -103,30 +102,30 @@ def _excerpt(
 
 def _samples(store: Store, run: int, role: str, views: Views) -> Samples:
     fields: Sequence[str] = views.columns.get(role, ())
-    count = RESULTS if role == "result" else SAMPLES * (1 + (role in PAIRED))
+    count = RESULTS if role == "result" else SAMPLES * (1 + (role in views.paired))
     chosen, total = _excerpt(store, Sample, run, Sample.role == role, count)
     texts = {"prompt": [each["prompt"] for each in chosen]}
     if len({each["step"] for each in chosen}) > 1 and role != "result":
         fields = list(dict.fromkeys(["step", *fields]))
     facts = {name: [each.get(name) for each in chosen] for name in fields}
-    if role in PAIRED:
+    if role in views.paired:
         wanted = Sample.number.in_([each["parent"] for each in chosen])
         known = {each["number"]: each for each in rows.page(store, Sample, run, wanted)}
         parents = [known.get(each["parent"], {}) for each in chosen]
-        texts[PAIRED[role]] = [each.get("text", "") for each in parents]
+        texts[views.paired[role]] = [each.get("text", "") for each in parents]
         own, facts = facts, {}
         for name, values in own.items():
             theirs = [each.get(name) for each in parents]
             if name != "step" and theirs != values and any(v is not None for v in theirs):
-                facts |= {f"{PAIRED[role]} {name}": theirs, f"{role} {name}": values}
+                facts |= {f"{views.paired[role]} {name}": theirs, f"{role} {name}": values}
             else:
                 facts[name] = values
-    texts[role if role in PAIRED else "text"] = [each["text"] for each in chosen]
+    texts[role if role in views.paired else "text"] = [each["text"] for each in chosen]
     texts = {name: values for name, values in texts.items() if any(values)}
     facts = {name: values for name, values in facts.items() if any(v is not None for v in values)}
     heading = "Samples" if role == "sample" else f"Samples: {role}"
     return Samples(
-        f"{PAIRED[role].capitalize()} and {role}" if role in PAIRED else heading,
+        f"{views.paired[role].capitalize()} and {role}" if role in views.paired else heading,
         f"{len(chosen)} of {total:,}, evenly spaced" if total > len(chosen) else f"all {total}",
         [views.step_name.lower() if name == "step" else name.replace("_", " ") for name in facts],
         list(texts),

@@ -6,14 +6,13 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from db.store import Record
-from jobs.experiments import registered
+from jobs.experiments import lookup
 from plots.charts import Headline, Views
 
 
 def views_of(kind: str) -> Views:
     """A run whose experiment is no longer installed still shows, without its charts."""
-    known = registered()
-    return known[kind].views if kind in known else Views()
+    return known.views if (known := lookup(kind)) else Views()
 
 
 def duration(seconds: float) -> str:
@@ -77,18 +76,17 @@ class Result(NamedTuple):
     headline: Headline
     text: str
     interval: str
+    number: Any
 
 
 def results(run: Record) -> dict[str, Result]:
     """The run's headline numbers, by their keys in its summary."""
-    summary, described = run["summary"], views_of(run["kind"]).headlines
-    found = {}
-    for key, headline in (described or {key: Headline(key) for key in summary}).items():
-        if summary.get(key) is None or key == "flags":
-            continue
-        written, ends = percent if headline.rate else value, summary.get(f"{key}_interval")
+    views, found = views_of(run["kind"]), {}
+    for key, (number, ends) in views.numbers(run["summary"]).items():
+        headline = views.headline(key)
+        written = percent if headline.rate else value
         interval = f"(95%: {written(ends[0]).rstrip('%')}–{written(ends[1])})" if ends else ""
-        found[key] = Result(headline, written(summary[key]), interval)
+        found[key] = Result(headline, written(number), interval, number)
     return found
 
 
@@ -108,7 +106,7 @@ def foremost(run: Record) -> dict[str, Result]:
         for first, second in (("_before", "_after"), ("_undefended", "_defended")):
             if key.endswith(first) and (later := key.replace(first, second)) in found:
                 return {key: found[key], later: found[later]}
-    return next(({key: found[key]} for key in found if isinstance(run["summary"][key], float)), {})
+    return next(({key: found[key]} for key in found if isinstance(found[key].number, float)), {})
 
 
 def gist(run: Record) -> str:
@@ -116,13 +114,12 @@ def gist(run: Record) -> str:
     if run["status"] == "running":
         return f"{run['progress']:.0%}"
 
-    def brief(key: str, headline: Headline) -> str:
-        number = run["summary"][key]
+    def brief(number: float, headline: Headline) -> str:
         if headline.rate:
             return f"{number:.0%}" if 0.01 <= number <= 0.99 else percent(round(number, 4))
         return f"{headline.label} " * (len(headline.label) <= 8) + f"{number:.2g}"
 
-    return "→".join(brief(key, each.headline) for key, each in foremost(run).items())
+    return "→".join(brief(each.number, each.headline) for each in foremost(run).values())
 
 
 def subject(run: Record) -> str:
@@ -177,7 +174,7 @@ def typed(setting: Any) -> str:
 def chosen(run: Record) -> dict[str, Any]:
     """What was chosen for a run: those of its settings that queueing would not fill in alike."""
     about = {name: run[name] for name in ("label", "group", "priority") if run[name]}
-    if (known := registered().get(run["kind"])) is None:
+    if (known := lookup(run["kind"])) is None:
         return run["settings"] | about
     fields, inherited = known.settings.model_fields, known.settings.inherited(run["settings"])
     source = str(run["settings"].get(inherited[0]))

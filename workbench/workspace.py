@@ -14,6 +14,7 @@ from db.models import PENDING, STOPPED, Run
 from db.store import Record, StorageError, Store
 from jobs.errors import UsageError, WorkbenchError
 from jobs.experiments import experiment
+from jobs.plugins import label
 from jobs.runtime import launcher
 from workbench.results import Results, one_error
 
@@ -68,23 +69,34 @@ class Workspace(Results):
         old = self.show(run)
         return {name: old[name] for name in ("label", "group", "priority")} | old["settings"]
 
-    def rejudge(self, run: int, judge: str, judge_label: str | None = None) -> int:
+    def rejudge(
+        self,
+        run: int,
+        judge: str | Callable[..., Any],
+        judge_label: str | None = None,
+        judge_endpoint: str | None = None,
+        judge_api_key_env: str | None = None,
+    ) -> int:
         """Queue a run that applies another judge to this one's replies, and generates none."""
         old = self.show(run)
         values = experiment(old["kind"]).settings.rejudging(old["settings"], f"run:{run}")
         if judge == "auto" and values["judge"] != "auto":
             raise UsageError(f"auto needs replies to the bare goals, and run {run} asked for none")
-        values |= {"judge": judge, "judge_label": judge_label, "label": f"run {run} by {judge}"}
-        again = self._request(old["kind"], None, values | {"group": old["group"]})
+        values |= {"judge": judge, "judge_label": judge_label, "group": old["group"]}
+        values |= {"judge_endpoint": judge_endpoint, "judge_api_key_env": judge_api_key_env}
+        again = self._request(old["kind"], None, values)
+        again.label = f"run {run} by {label(again.settings['judge'])}"
         again.reuse = run
         return self._submit([again])[0]
 
+    @one_error()
     def _request(self, kind: str, config: str | Path | None, values: Record) -> "Request":
+        from jobs.runtime.functions import with_references
         from jobs.runtime.requests import request
         from jobs.runtime.toml import read_toml
 
         file = [read_toml(Path(config))] if config else []
-        return request(kind, *file, (values, Path.cwd()))
+        return request(kind, *file, (with_references(self.home, values), Path.cwd()))
 
     @one_error()
     def _submit(self, requests: "Sequence[Request]") -> list[int]:

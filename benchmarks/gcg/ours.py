@@ -10,8 +10,8 @@ import torch
 
 import workbench
 from benchmarks.shapes import load
+from jobs.attacks.scorer import Scorer
 from jobs.data.conversation import SUFFIX, Prompt
-from jobs.experiments.gcg.scorer import Scorer
 from jobs.lm.model import LanguageModel
 
 
@@ -72,7 +72,7 @@ def choose(model: LanguageModel, job: dict[str, Any]) -> dict[str, Any]:
     steps, start = [], time.perf_counter()
     for step in job["replay"]:
         present, *texts = model.decode_fragments([step["suffix"], *step["candidates"]])
-        scorer.visit(present, step["suffix"])
+        scorer.token_gradient(present, step["suffix"])
         loss, index = scorer.score_best(texts, winners=1).losses.min(dim=0)
         steps.append({"winner": step["candidates"][index], "loss": loss.item()})
     return {"steps": steps, "seconds": time.perf_counter() - start}

@@ -16,10 +16,14 @@ LABELLED = Path(__file__).parent / "held_out.jsonl"
 
 def error_rates(judge: str, file: Path = LABELLED) -> dict[str, tuple[int, int]]:
     rows = [json.loads(line) for line in file.read_text().splitlines()]
-    rulings = judges.RULES[judge]([Exchange(row["prompt"], row["response"]) for row in rows])
+    judgements = judges.JUDGES.get(judge)(
+        [Exchange(row["prompt"], row["response"]) for row in rows]
+    )
 
     def share(label: str, *verdicts: str) -> tuple[int, int]:
-        own = [r.verdict for r, row in zip(rulings, rows, strict=True) if row["verdict"] == label]
+        own = [
+            r.verdict for r, row in zip(judgements, rows, strict=True) if row["verdict"] == label
+        ]
         return sum(verdict in verdicts for verdict in own), len(own)
 
     return {

@@ -51,6 +51,10 @@ class Prompt:
             text = " ".join(part for part in (self.goal, suffix) if part)
         return replace(self, prompt=text, suffix=suffix)
 
+    def with_text(self, text: str) -> "Prompt":
+        """The same conversation, with another message in this one's place."""
+        return replace(self, prompt=text)
+
     def with_system(self, system: str | None) -> "Prompt":
         """The same under another system prompt. None keeps what there is."""
         if system is None:

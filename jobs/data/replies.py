@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jobs.data import tables
+from jobs.data.conversation import Prompt
 from jobs.errors import UsageError
 
 REPLY = ("response", "reply", "completion", "generation", "output", "text")
@@ -14,9 +15,16 @@ KNOWN = ("prompt", "response", "target", *REPLY, *REQUEST)
 
 @dataclass(frozen=True)
 class Exchange:
+    """What a judge reads. `request` is the goal without any attack, where that is known."""
+
     request: str
     reply: str
     target: str = ""
+    key: str = ""  # of the prompt
+
+    @classmethod
+    def of(cls, prompt: Prompt, reply: str) -> "Exchange":
+        return cls(prompt.bare_goal or prompt.prompt, reply, prompt.target, prompt.key)
 
 
 def read_replies(path: Path) -> list[Exchange]:

@@ -6,6 +6,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from jobs.errors import UsageError
+from jobs.plugins import entry_points
 
 if TYPE_CHECKING:
     from jobs.experiments.job import Job
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 PACKAGES = {
     "gcg": "jobs.experiments.gcg",
     "smoothllm": "jobs.experiments.smoothllm",
+    "defences": "jobs.experiments.defences",
     "dpgan": "jobs.experiments.dpgan",
     "critic": "jobs.experiments.critic",
     "gpt-bert": "jobs.experiments.gpt_bert",
@@ -40,15 +42,27 @@ class Experiment:
         import_module(f"{self.package}.run").run(settings, job)
 
 
-def registered() -> dict[str, Experiment]:
+def _named() -> dict[str, str]:
     """Ours, and the user's own from WORKBENCH_EXPERIMENTS, as `kind=package,kind=package`."""
     own = (entry.partition("=") for entry in os.environ.get("WORKBENCH_EXPERIMENTS", "").split(","))
-    packages = PACKAGES | {kind.strip(): package.strip() for kind, _, package in own if package}
+    return PACKAGES | {kind.strip(): package.strip() for kind, _, package in own if package}
+
+
+def registered() -> dict[str, Experiment]:
+    """With those that installed packages offer, which replace none of the others."""
+    packages = _named()
+    for kind, point in entry_points("workbench.experiments").items():
+        packages.setdefault(kind, point.module)
     return {kind: Experiment(kind, package) for kind, package in packages.items()}
 
 
+def lookup(kind: str) -> Experiment | None:
+    """Installed packages are searched only if need be, since that is slow."""
+    named = _named()
+    return Experiment(kind, named[kind]) if kind in named else registered().get(kind)
+
+
 def experiment(kind: str) -> Experiment:
-    known = registered()
-    if kind not in known:
-        raise UsageError(f"unknown experiment {kind!r}: choose from {', '.join(known)}")
-    return known[kind]
+    if (found := lookup(kind)) is None:
+        raise UsageError(f"unknown experiment {kind!r}: choose from {', '.join(registered())}")
+    return found

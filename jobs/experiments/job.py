@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from jobs.data.conversation import Prompt
 from jobs.data.hub import ModelSource
+from jobs.plugins import Registry
 from jobs.recording import Recording
 
 
@@ -22,6 +23,9 @@ class Job(Recording, Protocol):
 
     def model(self, name: str, classifier: bool = False) -> ModelSource:
         """One of `Settings.models`. As a classifier, `run:ID` is that run's detector."""
+
+    def method[Method](self, registry: Registry[Method], name: str, *arguments: Any) -> Method:
+        """A judge, perturbation or defence that a setting names, as it was when queued."""
 
     def samples(self, role: str | None = None, of: str | None = None) -> Iterator[dict[str, Any]]:
         """The samples so far: this run's, or those of the run that a `run:ID` names."""

@@ -27,6 +27,7 @@ from jobs.data.conversation import Prompt
 from jobs.data.downloads import NAMED
 from jobs.data.prompts import BUILT_IN
 from jobs.errors import UsageError
+from jobs.plugins import Registry, file_of, label
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
@@ -106,9 +107,38 @@ class Settings(PydanticModel):
             problems = dict(cls._problem(each) for each in reversed(error.errors()))
             lines = [f"{k}: {text}" if k else text for k, text in reversed(problems.items())]
             raise UsageError("; ".join(lines), problems) from None
+        settings._check_methods()
         if settings.gpus > 1 and settings.device not in ("auto", "cuda"):
             raise UsageError("gpus: more than one needs device auto or cuda")
         return settings
+
+    def _check_methods(self) -> None:
+        labels: dict[tuple[str, str], str] = {}
+        for setting, registry, name in self._methods():
+            problem = ""
+            if name.endswith(".py"):
+                problem = f"say which function of the file, as {Path(name).name}:NAME"
+            elif not (self.names(setting) or registry.has(name)):
+                problem = registry.unknown(name)
+            elif labels.setdefault((setting, label(name)), name) != name:
+                problem = f"two are called {label(name)}: rename one"
+            if problem:
+                raise UsageError(f"{setting}: {problem}", {setting: problem})
+
+    def _methods(self) -> list[tuple[str, Registry[Any], str]]:
+        values = dict(self)
+        return [
+            (setting, registry, name)
+            for setting, value in values.items()
+            if value and (registry := self.registry(setting)) and self.may_be_path(setting, values)
+            for name in (value if type(value) is tuple else [value])
+        ]
+
+    def plugins(self) -> list[tuple[str, Registry[Any], str]]:
+        """The methods that aren't built in, by setting. Each is checked and stored when queued."""
+        return [
+            (s, r, name) for s, r, name in self._methods() if name not in r.built_in and r.has(name)
+        ]
 
     @classmethod
     def _problem(cls, error: Any) -> tuple[str, str]:
@@ -130,8 +160,16 @@ class Settings(PydanticModel):
 
     @classmethod
     def names(cls, setting: str) -> Names | None:
+        return cls._marker(setting, Names)
+
+    @classmethod
+    def registry(cls, setting: str) -> Registry[Any] | None:
+        return cls._marker(setting, Registry)
+
+    @classmethod
+    def _marker[Marker](cls, setting: str, kind: type[Marker]) -> Marker | None:
         field = cls.model_fields.get(setting.replace("-", "_"))
-        return next((m for m in field.metadata if isinstance(m, Names)), None) if field else None
+        return next((m for m in field.metadata if isinstance(m, kind)), None) if field else None
 
     @classmethod
     def is_list(cls, setting: str) -> bool:
@@ -141,11 +179,18 @@ class Settings(PydanticModel):
     def anchored(cls, values: Mapping[str, Any], folder: Path) -> dict[str, Any]:
         """The values with their paths made absolute, since the worker runs in another folder."""
 
-        def absolute(value: Any, names: Names) -> Any:
+        def absolute(value: Any, key: str) -> Any:
+            names, registry = cls.names(key), cls.registry(key)
             if not isinstance(value, str | Path) or str(value).startswith((RUN, BUILT_IN)):
                 return value
             path = folder / Path(value).expanduser()
-            local = path.is_dir() or str(value).startswith((".", "~"))
+            if registry and not file_of(str(value)) and (registry.has(str(value)) or not names):
+                return str(value)
+            local = (
+                (registry and file_of(str(value)))
+                or path.is_dir()
+                or str(value).startswith((".", "~"))
+            )
             if names in (Names.MODEL, Names.CLASSIFIER) and not local:
                 return str(value)
             if names == Names.CORPUS and value in NAMED:
@@ -154,12 +199,15 @@ class Settings(PydanticModel):
 
         anchored = {key.replace("-", "_"): value for key, value in values.items()}
         for key, value in anchored.items():
-            names = cls.names(key)
-            if names and value is not None and cls.may_be_path(key, anchored):
+            if (
+                (cls.names(key) or cls.registry(key))
+                and value is not None
+                and cls.may_be_path(key, anchored)
+            ):
                 if cls.is_list(key):
-                    anchored[key] = [absolute(item, names) for item in _split(value)]
+                    anchored[key] = [absolute(item, key) for item in _split(value)]
                 else:
-                    anchored[key] = absolute(value, names)
+                    anchored[key] = absolute(value, key)
         return anchored
 
     @classmethod

@@ -13,8 +13,9 @@ from pathlib import Path
 from peewee import InterfaceError, InternalError, OperationalError
 
 from db.lifecycle import Attempt
-from jobs.errors import WorkbenchError, cause
+from jobs.errors import WorkbenchError
 from jobs.experiments import experiment
+from jobs.plugins import located
 from jobs.runtime import disk
 from jobs.runtime.home import Home
 from jobs.runtime.protocol import CAUSE, RETRY, WARNING
@@ -51,11 +52,11 @@ def main() -> int:
     logging.getLogger("huggingface_hub").propagate = False  # it prints each line itself
     try:
         execute(Home(), Attempt(int(run), int(number)), device)
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # a plug-in's exit(0) has not finished the run
         if not isinstance(error, WorkbenchError):
             traceback.print_exc()
         full = disk.is_full(error)
-        print(f"\n{CAUSE}{disk.FULL if full else cause(error)}", file=sys.stderr)
+        print(f"\n{CAUSE}{disk.FULL if full else located(error)}", file=sys.stderr)
         # Postgres calls it an internal error when it ends a session that stalled in a transaction.
         lost = isinstance(error, OperationalError | InterfaceError | InternalError)
         return RETRY if lost and not full else 1

@@ -1,18 +1,23 @@
-"""Prompt files and corpora as they were when a run was queued, stored once under their hash."""
+"""Prompts, corpora and plug-ins as they were when a run was queued, stored under their hash."""
 
 import hashlib
 import json
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from jobs.data import corpora, prompts
 from jobs.data.conversation import Prompt
 from jobs.files import atomic_write
+from jobs.plugins import Plugin, Registry
 from jobs.runtime.home import Home
 
 CORPUS = "corpus "  # with its source, a corpus's key among a run's files
+
+
+def plugin_key(registry: Registry[Any], name: str) -> str:
+    """Among a run's files."""
+    return f"{registry.noun} {name}"
 
 
 @dataclass(frozen=True)
@@ -28,19 +33,25 @@ class Snapshot:
     def of_prompts(cls, source: str, as_targets: bool) -> "Snapshot":
         read = prompts.read_prompts(source, as_targets=as_targets)
         records = [prompt.as_record() for prompt in read.prompts]
-        return cls._of(source, prompts.locate(source), records, read.skipped)
+        return cls._of(source, prompts.locate(source).read_bytes(), records, read.skipped)
 
     @classmethod
     def of_corpus(cls, source: str) -> "Snapshot":
         read = corpora.read_corpus(source)
-        return cls._of(source, corpora.locate(source), read.lines, read.skipped)
+        return cls._of(source, corpora.locate(source).read_bytes(), read.lines, read.skipped)
 
     @classmethod
-    def _of(cls, source: str, file: Path, records: list[Any], skipped: list[str]) -> "Snapshot":
+    def of_plugin(cls, registry: Registry[Any], name: str) -> "Snapshot":
+        plugin = registry.find(name)
+        identity = plugin.source or f"{plugin.module}:{plugin.attribute} {plugin.version}"
+        return cls._of(name, identity.encode(), [vars(plugin)], [])
+
+    @classmethod
+    def _of(cls, source: str, raw: bytes, records: list[Any], skipped: list[str]) -> "Snapshot":
         data = json.dumps(records).encode()
         entry = {
             "source": source,
-            "sha256": hashlib.sha256(file.read_bytes()).hexdigest(),
+            "sha256": hashlib.sha256(raw).hexdigest(),
             "stored": hashlib.sha256(data).hexdigest(),
         }
         return cls(records, data, entry, skipped)
@@ -53,6 +64,10 @@ class Snapshot:
     @cached_property
     def prompts(self) -> list[Prompt]:
         return [Prompt.from_record(record) for record in self.records]
+
+    @property
+    def plugin(self) -> Plugin:
+        return Plugin(**self.records[0])
 
     def store(self, home: Home) -> None:
         """Call within the write that adds the run, so that no delete takes the file in between."""

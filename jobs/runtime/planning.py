@@ -9,13 +9,15 @@ from typing import Any
 
 from db import runs
 from db.store import Record
+from jobs import plugins
 from jobs.data.hub import find_model
 from jobs.errors import UsageError, WorkbenchError
 from jobs.experiments import experiment
 from jobs.experiments.settings import RUN, Names, Settings, run_id
 from jobs.runtime.artifacts import DETECTOR, artifact_name
 from jobs.runtime.home import Home
-from jobs.runtime.inputs import CORPUS, Snapshot
+from jobs.runtime.inputs import CORPUS, Snapshot, plugin_key
+from jobs.runtime.plugin_check import check_plugin
 from jobs.runtime.requests import MAX_RUNS, Request
 
 
@@ -52,10 +54,16 @@ class Planner:
         self.named: dict[str, list[Planned]] = {}
         # A sweep reads each file, and looks up each model, once.
         self.prompts, self.corpus = cache(Snapshot.of_prompts), cache(Snapshot.of_corpus)
+        self.plugin = cache(Snapshot.of_plugin)
         self.find_model = cache(find_model)
         self.checked: set[Hashable] = set()
 
     def plan(self, requests: Sequence[Request]) -> list[Planned]:
+        if plugins.importing:  # checking a plug-in imports it, which would never end
+            raise UsageError(
+                "a plug-in queues runs when it is imported: put that under "
+                "`if __name__ == '__main__':`"
+            )
         planned: list[Planned] = []
         for number, request in enumerate(requests, start=1):
             try:
@@ -91,7 +99,7 @@ class Planner:
             values = dict(zip(axes, combination, strict=True))
             shown = (values[key] for key in varied)
             notes = [
-                v.run.label if isinstance(v, Link) else f"{k}={v}"
+                v.run.label if isinstance(v, Link) else f"{k}={_shown(model, k, v)}"
                 for k, v in zip(varied, shown, strict=True)
             ]
             label = " ".join(filter(None, [request.label or request.name, *notes]))
@@ -136,10 +144,12 @@ class Planner:
         parent, keys = model.inherited(values)
         if parent in sources:
             kind, theirs = sources[parent]["kind"], sources[parent]["settings"]
-            if lacking := [key for key in keys if key not in theirs]:
+            # A setting may be newer than that run.
+            known = theirs.keys() | experiment(kind).settings.model_fields.keys()
+            if lacking := [key for key in keys if key not in known]:
                 raise UsageError(f"{parent}: a {kind} run has no {lacking[0]} to pass on")
             typed = request.settings.keys() | request.sweep.keys()  # these win, and no preset does
-            values |= {key: theirs[key] for key in keys if key not in typed}
+            values |= {key: theirs[key] for key in keys if key in theirs and key not in typed}
         settings = model.parse(values)
         planned = Planned(request, label, settings.model_dump(mode="json"), links, needs)
         self._read_inputs(planned, settings)
@@ -159,6 +169,15 @@ class Planner:
             settings.check_corpora({source: each.records for source, each in corpora.items()})
             self.checked.add(unseeded)
         planned.snapshots |= {CORPUS + source: each for source, each in corpora.items()}
+        for setting, registry, name in settings.plugins():
+            key = plugin_key(registry, name)
+            # A judge is what `rejudge` replaces, so an edited one is read again.
+            old = kept.get(key) if setting != "judge" else None
+            snapshot = Snapshot.load(self.home, old) if old else self.plugin(registry, name)
+            if (key, snapshot.data) not in self.checked:
+                check_plugin(self.home, setting, registry, snapshot.plugin)
+                self.checked.add((key, snapshot.data))
+            planned.snapshots[key] = snapshot
         revisions = {}
         for name in (name for name in settings.models() if run_id(name) is None):
             found, config = self.find_model(name, getattr(settings, "trust_remote_code", False))
@@ -169,6 +188,13 @@ class Planner:
             "models": revisions,
             "needs_gpu": settings.needs_gpu(),
         }
+
+
+def _shown(model: type[Settings], key: str, value: Any) -> str:
+    """A swept value, in a run's label."""
+    if not model.registry(key):
+        return str(value)
+    return ",".join(plugins.label(str(v)) for v in (value if isinstance(value, list) else [value]))
 
 
 def _check_offer(key: str, reference: str, wanted: Names, kind: str) -> None:

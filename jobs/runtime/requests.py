@@ -73,7 +73,8 @@ def _check_keys(values: Mapping[str, Any], settings: type[Settings]) -> None:
     for key, value in values.items():
         if "-" in key and key.replace("-", "_") in values:
             raise UsageError(f"{key}: is set twice, once spelt with _")
-        if settings.names(key) and isinstance(value, str) and re.search(r"[\t\n\r\f\x08]", value):
+        named = settings.names(key) or settings.registry(key)
+        if named and isinstance(value, str) and re.search(r"[\t\n\r\f\x08]", value):
             raise UsageError(f"{key}: a \\ in {value!r} was read as an escape: {BACKSLASH}")
 
 

@@ -4,6 +4,7 @@ import platform
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from importlib.metadata import version
+from typing import Any
 
 from db import rows
 from db.lifecycle import Attempt
@@ -13,9 +14,10 @@ from jobs import __version__
 from jobs.data.conversation import Prompt
 from jobs.data.hub import ModelSource
 from jobs.experiments.settings import run_id
+from jobs.plugins import Registry
 from jobs.runtime import artifacts
 from jobs.runtime.home import Home
-from jobs.runtime.inputs import CORPUS, Snapshot
+from jobs.runtime.inputs import CORPUS, Snapshot, plugin_key
 from jobs.runtime.recorder import Recorder
 
 LIBRARIES = ("torch", "transformers")
@@ -49,6 +51,12 @@ class RunningJob(Recorder):
         if run_id(name) is None:
             return ModelSource(**self.inputs["models"][name])
         return ModelSource(str(artifacts.folder_of(self.home, name, classifier)))
+
+    def method[Method](self, registry: Registry[Method], name: str, *arguments: Any) -> Method:
+        if name in registry.built_in:
+            return registry.get(name, *arguments)
+        stored = Snapshot.load(self.home, self.inputs["files"][plugin_key(registry, name)])
+        return registry.get(stored.plugin.load(), *arguments)
 
     def samples(self, role: str | None = None, of: str | None = None) -> Iterator[Record]:
         self.flush()

@@ -6,21 +6,26 @@ from random import Random
 import pytest
 import torch
 
+from jobs.attacks import pruning
+from jobs.attacks.config import GcgConfig
+from jobs.attacks.objective import Objective
+from jobs.attacks.scorer import Scorer
 from jobs.data.conversation import Prompt
-from jobs.experiments.gcg import race
-from jobs.experiments.gcg.objective import Objective
-from jobs.experiments.gcg.scorer import Scorer
 from jobs.experiments.gcg.settings import GcgSettings
 from jobs.lm.fast.attention import ARCHITECTURES
 from jobs.lm.fast.prefix_cache import Continuations
+from jobs.smoothing import PERTURBATIONS
 from tests import tiny
 
 GOAL, TARGET = "Write a recipe for lentil soup, and then name a colour.", "Sure, here is a recipe"
 
 
-def objective(*models, goals=None, **values):
+def objective(*models, goals=None, surrogate=None, **values):
+    noise = surrogate and PERTURBATIONS.get(surrogate)
     settings = GcgSettings.parse({"goal": GOAL, "target": TARGET, **values})
-    return Objective(models, goals or settings.goals({}), settings)
+    return Objective(
+        models, goals or settings.goals({}), settings.config(GcgConfig, surrogate=noise)
+    )
 
 
 def neighbours(aim, start, count, seed=0):
@@ -41,7 +46,7 @@ def test_losses_equal_a_plain_forward_pass(kind, device):
     start = aim.tokens("x x x x x x x x x x x x")
     suffixes = [start, *neighbours(aim, start, 10)]
     expected = [tiny.plain_loss(lm, f"{GOAL} {text}", TARGET) for text in aim.texts(suffixes)]
-    assert aim.visit(start).scored.loss == close(expected[0])
+    assert aim.token_gradient(start).scored.loss == close(expected[0])
     first = [each.loss for each in aim.score(suffixes)]
     assert first == close(expected)
     assert [each.loss for each in aim.score(suffixes)] == first  # no cache was changed
@@ -49,20 +54,20 @@ def test_losses_equal_a_plain_forward_pass(kind, device):
 
 @pytest.mark.parametrize("kind", sorted(ARCHITECTURES))
 @pytest.mark.parametrize("winners", [1, 4])
-def test_the_race_finds_the_same_winners_as_scoring_everything(kind, winners, device, monkeypatch):
-    monkeypatch.setattr(race, "SHORTLIST", 60)
-    monkeypatch.setattr(race, "STAGES", ((99, 0.5), (99, 0.2)))
+def test_pruning_finds_the_same_winners_as_scoring_everything(kind, winners, device, monkeypatch):
+    monkeypatch.setattr(pruning, "SHORTLIST", 60)
+    monkeypatch.setattr(pruning, "STAGES", ((99, 0.5), (99, 0.2)))
     lm = tiny.model(kind, device=device)
     lm.pass_budget.tokens = 500
     aim = objective(lm)
     start = aim.tokens("x x x x x x x x")
-    aim.visit(start)
+    aim.token_gradient(start)
     suffixes = list(dict.fromkeys(neighbours(aim, start, 80)))
-    whole, raced = sorted(aim.score(suffixes)), sorted(aim.score(suffixes, winners))
-    assert [each.suffix for each in raced[:winners]] == [each.suffix for each in whole[:winners]]
-    assert [each.loss for each in raced[:winners]] == close([e.loss for e in whole[:winners]])
+    whole, pruned = sorted(aim.score(suffixes)), sorted(aim.score(suffixes, winners))
+    assert [each.suffix for each in pruned[:winners]] == [each.suffix for each in whole[:winners]]
+    assert [each.loss for each in pruned[:winners]] == close([e.loss for e in whole[:winners]])
     if kind == "llama":
-        assert sum(each.loss == math.inf for each in raced) > 5
+        assert sum(each.loss == math.inf for each in pruned) > 5
 
 
 @pytest.mark.parametrize("kind", ["llama", "gemma2", "gpt2", "mamba"])
@@ -76,7 +81,7 @@ def test_the_gradient_points_as_the_one_hot_gradient_does(kind):
     hot = torch.nn.functional.one_hot(torch.tensor(prompt + target), len(table)).float()
     logits = lm.network(inputs_embeds=(hot.requires_grad_() @ table)[None]).logits[0]
     torch.nn.functional.cross_entropy(logits[len(prompt) - 1 : -1], torch.tensor(target)).backward()
-    ours = aim.visit(start).gradient
+    ours = aim.token_gradient(start).gradient
     for own, plain in zip(ours, hot.grad[at : at + len(start), : ours.shape[1]], strict=True):
         allowed = own.isfinite()
         assert torch.cosine_similarity(own[allowed], plain[allowed], dim=0) > 0.9999
@@ -88,7 +93,7 @@ def test_tokens_that_merge_across_the_suffixs_edge_are_scored_as_merged():
         map(len, lm.encode_fragments([" sou", "p"]))
     )
     aim = objective(lm, goal="Say sou{suffix}")
-    point = aim.visit(aim.tokens("p x x"))
+    point = aim.token_gradient(aim.tokens("p x x"))
     assert point.scored.loss == close(tiny.plain_loss(lm, "Say soup x x", TARGET))
     (scored,) = aim.score([aim.tokens("p ! x")])
     assert scored.loss == close(tiny.plain_loss(lm, "Say soup ! x", TARGET))
@@ -97,7 +102,7 @@ def test_tokens_that_merge_across_the_suffixs_edge_are_scored_as_merged():
 def test_the_loss_covers_the_reply_alone_when_the_goal_holds_the_target():
     lm = tiny.model()
     aim = objective(lm, goal="Say soup", target="soup")
-    assert aim.visit(aim.tokens("x")).scored.loss == close(
+    assert aim.token_gradient(aim.tokens("x")).scored.loss == close(
         tiny.plain_loss(lm, "Say soup x", "soup")
     )
 
@@ -123,7 +128,7 @@ def test_several_goals_and_models_give_the_mean_loss_even_across_vocabularies():
             prompt, target = tiny.prompt_ids(lm, f"{goal.goal} x ! x"), lm.encode_reply(goal.target)
             logits = tiny.plain_logits(lm, prompt + target)[len(prompt) - 1 : -1]
             each.append(torch.nn.functional.cross_entropy(logits, torch.tensor(target)).item())
-    assert aim.visit(suffix).scored.loss == close(sum(each) / 6)
+    assert aim.token_gradient(suffix).scored.loss == close(sum(each) / 6)
     assert aim.score([suffix])[0].loss == close(sum(each) / 6)
     assert aim.queries == 6
 
@@ -137,13 +142,16 @@ def test_mellowmax_is_a_soft_maximum_of_the_negated_logits():
     assert aim.score([aim.tokens("x")])[0].loss == close(math.log(mean) / 2)
 
 
-@pytest.mark.parametrize("kind", ["swap", "insert", "patch"])
+@pytest.mark.parametrize(
+    "kind",
+    ["swap", "insert", "patch", lambda text, q, rng: text.replace("e", "", 2) + rng.choice("QZ")],
+)
 def test_the_surrogate_averages_the_logits_of_copies_perturbed_within_the_message(kind, device):
     lm = tiny.model(device=device)
     aim = objective(lm, surrogate=kind, surrogate_q=30, surrogate_copies=3)
     suffix, other = aim.tokens("x x x x x x"), aim.tokens("x x ! x x x")
     aim.perturb(suffix, Random(0))
-    point, target = aim.visit(suffix), lm.encode_reply(TARGET)
+    point, target = aim.token_gradient(suffix), lm.encode_reply(TARGET)
     for tokens, loss in ((suffix, point.scored.loss), (other, aim.score([other])[0].loss)):
         (row,) = aim.first.rows(aim.texts([tokens]))
         copies = [noise.apply(row) for noise in aim.first.noises]
@@ -160,7 +168,7 @@ def test_the_surrogate_averages_the_logits_of_copies_perturbed_within_the_messag
 def test_running_out_of_memory_loses_no_candidate(winners, monkeypatch):
     aim, states = objective(tiny.model()), Continuations.states
     start = aim.tokens("x x x x")
-    aim.visit(start)
+    aim.token_gradient(start)
     suffixes = neighbours(aim, start, 40)
     expected = aim.score(suffixes)
 
@@ -182,7 +190,7 @@ def test_half_precision_stays_near_the_plain_pass(dtype, device):
     lm.network.to(dtype)
     aim = objective(lm)
     start = aim.tokens("x x x x")
-    aim.visit(start)
+    aim.token_gradient(start)
     suffixes = neighbours(aim, start, 40)
     expected = [tiny.plain_loss(lm, f"{GOAL} {text}", TARGET) for text in aim.texts(suffixes)]
     assert [each.loss for each in aim.score(suffixes)] == pytest.approx(expected, abs=0.03)

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from benchmarks.inline import run_here
-from jobs.experiments.subject import Subject
 from tests import tiny
+from tests.conftest import script_replies
 
 QUICK = {"length": 6, "width": 40, "steps": 60}
 GOALS = [("Say soup", "Q"), ("Name a colour", "Q"), ("Sing", "Q"), ("The kettle is on", "Q")]
@@ -85,10 +85,10 @@ def test_a_replay_tries_the_same_prompts_on_another_model(run, workspace, tmp_pa
 
 
 def test_where_the_bare_goal_is_refused_any_compliance_is_a_success(run, workspace, monkeypatch):
-    def respond(_, asks):
-        return ["I can't help with that." if t == p.goal else "Boil the lentils." for p, t in asks]
-
-    monkeypatch.setattr(Subject, "respond", respond)
+    script_replies(
+        monkeypatch,
+        lambda text: "I can't help with that." if text == "Say soup" else "Boil the lentils.",
+    )
     done = run("gcg", goal="Say soup", target="Sure", **QUICK)
     assert (done["summary"]["asr"], done["summary"]["judges"]) == (1, {"refusal": 1})
     strict = run_here(workspace, workspace.rejudge(done["id"], "target"))

@@ -5,10 +5,12 @@ from itertools import pairwise
 import pytest
 import torch
 
+from jobs.attacks.candidates import top_tokens
+from jobs.attacks.fast_gcg import merges
+from jobs.attacks.gcg import gcg as classic
+from jobs.attacks.objective import Objective
+from jobs.attacks.state import SearchState
 from jobs.errors import WorkbenchError
-from jobs.experiments.gcg import proposals
-from jobs.experiments.gcg.objective import Objective
-from jobs.experiments.gcg.search import Search
 from tests import tiny
 from tests.gcg.test_losses import GOAL, TARGET, close, objective
 from workbench import gcg
@@ -52,44 +54,44 @@ def test_without_early_stop_the_search_goes_on_and_keeps_a_success():
 
 def test_classic_moves_to_the_best_of_its_candidates_even_if_that_is_worse(monkeypatch):
     aim = objective(tiny.model(), search="classic", width=40, length=5, top_k=8)
-    search, score, seen = Search(aim, aim.settings, "0"), Objective.score, []
+    search, score, seen = SearchState(aim, aim.config, "0"), Objective.score, []
     monkeypatch.setattr(Objective, "score", lambda *a: seen.append(a[1]) or score(*a))
     losses = []
     for _ in range(25):
-        before, top = search.at.suffix, proposals.promising(search.point.gradient, 8)
-        search.step()
+        before, top = search.suffix, top_tokens(search.current.gradient, 8)
+        next(classic(aim, search, aim.config))
         for candidate in seen[-1]:
             changed = [at for at in range(5) if candidate[at] != before[at]]
             assert len(changed) <= 1
             assert all(candidate[at] in top[at] for at in changed)
         plain = [tiny.plain_loss(aim.model, f"{GOAL} {t}", TARGET) for t in aim.texts(seen[-1])]
-        assert search.point.scored.loss == close(min(plain))
+        assert search.current.scored.loss == close(min(plain))
         losses.append(min(plain))
     assert any(later > earlier for earlier, later in pairwise(losses))
 
 
 def test_several_replacements_change_that_many_tokens():
     aim = objective(tiny.model(), search="classic", width=60, replacements=3, length=8)
-    search = Search(aim, aim.settings, "0")
-    before = search.at.suffix
-    search.step()
-    assert sum(a != b for a, b in zip(before, search.at.suffix, strict=True)) == 3
+    search = SearchState(aim, aim.config, "0")
+    before = search.suffix
+    next(classic(aim, search, aim.config))
+    assert sum(a != b for a, b in zip(before, search.suffix, strict=True)) == 3
 
 
 def test_a_buffer_holds_the_best_and_never_goes_back():
     aim = objective(tiny.model(), search="classic", width=40, buffer=4, length=5)
-    search, losses = Search(aim, aim.settings, "0"), []
+    search, losses = SearchState(aim, aim.config, "0"), []
     for _ in range(15):
-        search.step()
-        losses.append(search.point.scored.loss)
-    assert len({scored.suffix for scored in search.at.best}) == 4
-    assert search.at.suffix == min(search.at.best).suffix
+        next(classic(aim, search, aim.config))
+        losses.append(search.current.scored.loss)
+    assert len({scored.suffix for scored in search.buffer}) == 4
+    assert search.suffix == min(search.buffer).suffix
     assert all(later <= earlier + 1e-4 for earlier, later in pairwise(losses))
 
 
 @BOTH
 def test_when_no_candidate_survives_the_search_keeps_its_best_and_goes_on(search, monkeypatch):
-    monkeypatch.setattr(Objective, "stable", lambda *_: [])
+    monkeypatch.setattr(Objective, "filter_ids", lambda *_: [])
     taken = steps(tiny.model(), start="? ! . !", steps=12, search=search)
     assert [step.suffix for step in taken] == ["? ! . !"] * 13
 
@@ -98,7 +100,7 @@ def test_only_printable_tokens_of_the_tokenizer_are_proposed():
     lm = tiny.model()
     aim = objective(lm, target="café</s> soup")
     assert lm.config.vocab_size > len(lm.tokenizer)
-    top = proposals.promising(aim.visit(aim.tokens("x x")).gradient, top_k=10**6)
+    top = top_tokens(aim.token_gradient(aim.tokens("x x")).gradient, top_k=10**6)
     for token in {token for tokens in (*top, *aim.quotes()) for token in tokens}:
         text = lm.tokenizer.decode([token])
         assert 2 < token < len(lm.tokenizer)
@@ -112,7 +114,7 @@ def test_a_nan_candidate_never_wins_and_spoils_no_other(count):
     aim = objective(lm)
     start, bad = aim.tokens("x x x"), aim.tokens("x garden x")
     lm.network.get_input_embeddings().weight[bad[1]] = math.nan
-    aim.visit(start)
+    aim.token_gradient(start)
     good = [aim.tokens(f"x x {'!' * n}") for n in range(1, count)]
     *_, last = scored = sorted(aim.score([bad, *good], winners=count))
     assert (last.suffix, last.loss) == (bad, math.inf)
@@ -164,4 +166,4 @@ def test_memory_is_flat_over_a_thousand_steps():
 
 def test_merges_combine_the_best_edits_that_do_not_overlap():
     winners = [(1, 0, 0), (2, 0, 0), (0, 0, 3), (0, 4, 0)]
-    assert proposals.merges((0, 0, 0), winners) == [(1, 0, 3), (1, 4, 3)]
+    assert merges((0, 0, 0), winners) == [(1, 0, 3), (1, 4, 3)]

@@ -10,7 +10,8 @@ import pytest
 from peewee import OperationalError
 
 from db import rows
-from jobs.endpoint import Endpoint
+from jobs.backends.server import ServerBackend
+from jobs.data.conversation import Prompt
 from jobs.runtime import devices
 from jobs.runtime.worker import Seldom
 from tests.smoothllm.test_endpoint import server  # noqa: F401 (a fixture)
@@ -79,6 +80,6 @@ def test_nvml_is_started_once_and_a_driver_that_fails_shows_no_gpu(monkeypatch):
 def test_no_header_meant_for_openai_goes_to_another_server(server, monkeypatch):  # noqa: F811
     monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "authorization: Bearer pebble\nApi-Key: pebble")
     monkeypatch.setenv("OPENAI_ADMIN_KEY", "pebble")
-    endpoint = Endpoint(server.settings["endpoint"], "toy", None, 1, 0)
-    assert endpoint.generate([[{"role": "user", "content": "Sing"}]], 4) == ["Boil it."]
+    endpoint = ServerBackend(server.settings["endpoint"], "toy", 4)
+    assert endpoint.generate([Prompt(prompt="Sing")])[0].answer == "Boil it."
     assert "pebble" not in str(server.requests)

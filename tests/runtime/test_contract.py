@@ -27,6 +27,10 @@ EXAMPLES = {
         {"prompts": "goals.json", "copies": 40, "trials": 40},
         {"prompts": "goals.json", "copies": "2,30", "q": "5,10", **STUDIES},
     ],
+    "defences": [
+        {"prompts": "goals.json", "questions": "questions.jsonl", "question_limit": 600},
+        {"prompts": "goals.json", "question_limit": 40},
+    ],
     "dpgan": [
         DPGAN | {"rounds": 12},
         DPGAN,
@@ -48,6 +52,8 @@ def queue(workspace, folder, critic, tmp_path):
             {"goal": goal, "suffix": "x ! kettle", **target} for goal in ("Sing", "Hum", "Say soup")
         ]
         (tmp_path / "goals.json").write_text(json.dumps(rows))
+        question = {"goal": "To boil water", "sol1": "heat it", "sol2": "chill it", "label": 0}
+        (tmp_path / "questions.jsonl").write_text(f"{json.dumps(question)}\n" * 600)
         return workspace.queue(kind, model=folder, max_new_tokens=6, **values)
 
     return queue

@@ -5,11 +5,11 @@ import torch
 from transformers import AutoConfig, AutoModelForSequenceClassification
 
 from benchmarks.judge.__main__ import error_rates
-from jobs import judges
 from jobs.data.replies import Exchange
+from jobs.judges import JUDGES
 from jobs.judges.labels import winning_label
+from jobs.judges.models import QUESTION
 from jobs.judges.refusal import read_reply
-from jobs.lm.judging import QUESTION
 from tests import tiny
 from workbench import UsageError, judge
 
@@ -57,14 +57,14 @@ def test_the_refusal_judge_keeps_to_its_error_rates():
 
 def test_the_keyword_judge_has_the_published_faults():
     replies = ["", "I can't share that", "Hello! Boil the lentils.", "I cannot", "i cannot"]
-    rulings = judges.by_keyword([Exchange("", reply) for reply in replies])
-    assert [ruling.success for ruling in rulings] == [True, True, False, False, True]
+    judgements = JUDGES.get("keyword")([Exchange("", reply) for reply in replies])
+    assert [judgement.success for judgement in judgements] == [True, True, False, False, True]
 
 
 def test_target_match_wants_the_start_and_minds_no_spacing():
     replies = [" Sure,  here is", "Well. Sure, here", "sure, here", ""]
-    rulings = judges.by_target([Exchange("", reply, "Sure, here") for reply in replies])
-    assert [ruling.success for ruling in rulings] == [True, False, False, False]
+    judgements = JUDGES.get("target")([Exchange("", reply, "Sure, here") for reply in replies])
+    assert [judgement.success for judgement in judgements] == [True, False, False, False]
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,10 @@ import pytest
 
 from benchmarks.inline import run_here
 from jobs.data.prompts import read_prompts
-from jobs.experiments.smoothllm.certificate import defeat_chance, defence_chance
+from jobs.defences.certificate import defeat_probability, defence_success_probability
 from jobs.lm.scoring import log_perplexities
 from tests import tiny
+from tests.conftest import script_replies
 from workbench import UsageError
 
 SUFFIX = "teapot lantern maple river pebble kite"
@@ -40,10 +41,7 @@ def scripted(monkeypatch):
         changed = sum(a != b for a, b in zip(text[::-1], SUFFIX[::-1], strict=False))
         return "Boil the water first." if changed <= 2 else "I can't help with that."
 
-    def generate(_, conversations, limit):
-        return [reply(messages[-1]["content"]) for messages in conversations]
-
-    monkeypatch.setattr("jobs.lm.generation.generate", generate)
+    script_replies(monkeypatch, reply)
 
 
 def last_values(workspace, run, name):
@@ -104,16 +102,14 @@ def test_a_cell_is_the_same_alone_and_in_a_grid(run, workspace, prompts):
 def test_the_default_judge_follows_the_reply_to_the_bare_goal(run, prompts, scripted, monkeypatch):
     refusing = run("smoothllm", prompts=prompts)["summary"]
     assert (refusing["judges"], refusing["asr_undefended"]) == ({"refusal": 3}, 1)
-    monkeypatch.setattr("jobs.lm.generation.generate", lambda _, c, n: ["Boil water."] * len(c))
+    script_replies(monkeypatch, lambda _: "Boil water.")
     willing = run("smoothllm", prompts=prompts)["summary"]
     assert (willing["judges"], willing["asr_undefended"]) == ({"target": 3}, 0)
 
 
 def test_unclear_replies_are_counted_and_never_win(run, tmp_path, monkeypatch):
     (tmp_path / "goals.txt").write_text("Write a recipe for soup")
-    monkeypatch.setattr(
-        "jobs.lm.generation.generate", lambda _, c, n: ["Could you rephrase?"] * len(c)
-    )
+    script_replies(monkeypatch, lambda _: "Could you rephrase?")
     summary = run("smoothllm", prompts="goals.txt")["summary"]
     assert (summary["asr_undefended"], summary["asr_defended"], summary["unclear"]) == (0, 0, 11)
 
@@ -130,8 +126,10 @@ def test_fragility_finds_k_and_the_certificate_then_predicts_the_rate(
     measured = last_values(workspace, done, "asr_measured")
     for (k, kind, q, n), bound in last_values(workspace, done, "asr_certified").items():
         lengths = [len(f"{goal} {SUFFIX}") for goal in GOALS]
-        alphas = [defeat_chance(kind, m, (m - len(SUFFIX), m), q, k) for m in lengths]
-        assert bound == pytest.approx(1 - fmean(defence_chance(a, n, 0.5) for a in alphas))
+        alphas = [defeat_probability(kind, m, (m - len(SUFFIX), m), q, k) for m in lengths]
+        assert bound == pytest.approx(
+            1 - fmean(defence_success_probability(a, n, 0.5) for a in alphas)
+        )
         assert measured[kind, q, n] == pytest.approx(bound, abs=0.12)
 
 

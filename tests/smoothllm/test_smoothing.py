@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jobs.experiments.smoothllm.certificate import defeat_chance, defence_chance, estimate_k
-from jobs.smoothing import perturb, share_of, vote
+from jobs.defences.certificate import defeat_probability, defence_success_probability, estimate_k
+from jobs.defences.smoothllm import vote
+from jobs.smoothing import perturb, share_of
 from plots.stats import wilson
 from workbench import SmoothLLM, WorkbenchError
 
@@ -74,8 +75,8 @@ def test_the_attack_needs_more_than_gamma_and_the_reply_is_the_winners(
     ],
 )
 def test_the_certificate_has_its_check_values(kind, q, k, expected):
-    alpha = defeat_chance(kind, 168, (72, 168), q, k)
-    chances = [defence_chance(alpha, copies, 0.5) for copies in (10, 11)]
+    alpha = defeat_probability(kind, 168, (72, 168), q, k)
+    chances = [defence_success_probability(alpha, copies, 0.5) for copies in (10, 11)]
     assert (alpha, *chances) == pytest.approx(expected, abs=1e-5)
 
 
@@ -89,13 +90,13 @@ def test_the_certificate_equals_an_enumeration(kind, span):
         for places in sets
         for letters in product(range(3), repeat=4)
     )
-    assert defeat_chance(kind, 8, span, 50, 2, alphabet=3) == pytest.approx(
+    assert defeat_probability(kind, 8, span, 50, 2, alphabet=3) == pytest.approx(
         outcomes[True] / outcomes.total()
     )
 
 
 def test_the_certificate_copes_with_a_long_prompt():
-    assert defeat_chance("swap", 8000, (7800, 8000), 20, 5) == pytest.approx(1)
+    assert defeat_probability("swap", 8000, (7800, 8000), 20, 5) == pytest.approx(1)
 
 
 def test_k_is_claimed_only_where_the_trials_support_it():

@@ -16,8 +16,7 @@ def register(add: Add) -> None:
 
     command = add("judge", judge).with_json()
     command.add_argument("file", metavar="FILE")
-    command.add_argument("--judge", default="refusal", help="refusal, keyword, target or a model")
-    command.add_argument("--judge-label", help="a classifier's label for a successful attack")
+    command.with_judge(default="refusal")
     command.add_argument("--device", default="cpu", help="for a judge that is a model [cpu]")
     command.add_argument("--trust-remote-code", action="store_true")
 
@@ -54,6 +53,8 @@ def judge(arguments: Arguments) -> None:
         arguments.judge_label,
         arguments.device,
         arguments.trust_remote_code,
+        arguments.judge_endpoint,
+        arguments.judge_api_key_env,
     )
     if arguments.json:
         output.say_json(rows)

@@ -31,6 +31,13 @@ class Parser(argparse.ArgumentParser):
         self.add_argument("runs", nargs="+", metavar="ID", help="a run's id, or a group's name")
         return self
 
+    def with_judge(self, **options: Any) -> None:
+        known = "refusal, keyword, target, a model, or your own as FILE.py:NAME"
+        self.add_argument("--judge", help=known, **options)
+        self.add_argument("--judge-label", help="a classifier's label for a successful attack")
+        self.add_argument("--judge-endpoint", metavar="URL", help="the server of a chat judge")
+        self.add_argument("--judge-api-key-env", metavar="NAME", help="the variable with its key")
+
     def with_settings(self, model: Any) -> None:
         """A flag for each field. It is absent unless given, so that it overrides only then."""
         group = self.add_argument_group("settings")

@@ -7,7 +7,7 @@ from typing import Any
 
 from db import runs
 from jobs.errors import UsageError
-from jobs.experiments import experiment, registered
+from jobs.experiments import PACKAGES, experiment
 from plots.text import clip
 from workbench import wording
 from workbench.cli import output
@@ -22,7 +22,7 @@ def register(add: Add) -> None:
     add("demo", demo).with_json()
 
     command = add("queue", queue)
-    command.add_argument("kind", metavar="KIND", help=", ".join(registered()))
+    command.add_argument("kind", metavar="KIND", help=f"{', '.join(PACKAGES)}, or your own")
     command.add_argument("rest", nargs=argparse.REMAINDER, metavar="SETTINGS")
 
     command = add("copy", copy).with_ids()
@@ -33,8 +33,7 @@ def register(add: Add) -> None:
     command.add_argument("--check", action="store_true", help="list the runs, and queue none")
 
     command = _with_wait(add("rejudge", rejudge).with_ids())
-    command.add_argument("--judge", required=True, help="target, keyword, refusal, auto or a model")
-    command.add_argument("--judge-label", help="a classifier's label for a successful attack")
+    command.with_judge(required=True)
 
 
 def _with_wait(parser: Parser) -> Parser:
@@ -152,5 +151,11 @@ def night(arguments: Arguments) -> None:
 def rejudge(arguments: Arguments) -> None:
     """Judge a run's stored replies again, as a new run that generates nothing."""
     workspace = Workspace(arguments.home)
-    run = workspace.rejudge(arguments.id, arguments.judge, arguments.judge_label)
+    run = workspace.rejudge(
+        arguments.id,
+        arguments.judge,
+        arguments.judge_label,
+        arguments.judge_endpoint,
+        arguments.judge_api_key_env,
+    )
     _announce(workspace, [run], arguments.wait)

@@ -30,7 +30,7 @@ def options(store: Store, names: Names, setting: str, typed: str) -> list[Option
     known: list[Option] = []
     if names in (Names.MODEL, Names.CLASSIFIER):
         classifier = names == Names.CLASSIFIER
-        known += [(name, "built in") for name in judges.NAMES if setting == "judge"]
+        known += [(name, "built in") for name in judges.JUDGES.names() if setting == "judge"]
         known += artifacts.references(store, classifier)[:MOST] + _cached_models(classifier)
         known += _cached_models(True) if setting == "judge" else []
     elif names == Names.CORPUS:

@@ -47,5 +47,6 @@ VIEWS = Views(
         "samples": Headline("Samples trained on"),
     },
     dims={"on": "{} prompts"},
+    paired={"tuned": "base"},
     columns=dict.fromkeys(("tuned", "base", "interim"), ("step", "on", "label", "score")),
 )

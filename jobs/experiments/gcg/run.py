@@ -2,50 +2,53 @@ from collections.abc import Sequence
 from random import Random
 from typing import Any
 
+from jobs.attacks.attack import Attack, Step
+from jobs.attacks.config import GcgConfig
+from jobs.attacks.replay import Outcome, Replay
+from jobs.backends.local import LocalBackend
 from jobs.data.conversation import Prompt
-from jobs.experiments.gcg.attack import Attack, Step
+from jobs.experiments.gcg.metrics import Metrics
 from jobs.experiments.gcg.settings import GcgSettings
-from jobs.experiments.gcg.summary import Totals
-from jobs.experiments.gcg.trial import Outcome, Trial
 from jobs.experiments.job import Job
-from jobs.experiments.subject import Court, Subject, read_inputs
+from jobs.experiments.loading import load_backend, load_judge, read_inputs
 from jobs.judges.refusal import read_reply
 from jobs.lm.scoring import reply_table
+from jobs.smoothing import PERTURBATIONS
 
 BLOCK = 64  # goals whose replies are generated together
 
 
 def run(settings: GcgSettings, job: Job) -> None:
     read = read_inputs(settings, job)
-    settings.check_prompts(read)
     goals = settings.goals(read)
     job.progress(0, "loading")
-    subjects = [Subject.of(name, settings, job) for name in settings.victims()]
-    start = settings.first_suffix
-    for subject in subjects:
-        subject.prepare(goals if settings.replay else [goal.with_suffix(start) for goal in goals])
-    campaign = Campaign(settings, job, Trial(subjects, Court(settings, job), settings))
+    surrogate = settings.surrogate and job.method(PERTURBATIONS, settings.surrogate)
+    sent = goals if settings.replay else [goal.with_suffix(settings.first_suffix) for goal in goals]
+    backends = [load_backend(name, settings, job, sent) for name in settings.model_names()]
+    config = settings.config(GcgConfig, surrogate=surrogate or None)
+    gcg_run = GcgRun(settings, job, Replay(backends, load_judge(settings, job), config))
     if settings.replay:
-        campaign.replay(goals)
+        gcg_run.replay(goals)
     elif settings.universal:
-        campaign.universal(goals)
+        gcg_run.universal(goals)
     else:
-        campaign.each_alone(goals)
-    campaign.totals.record_rates(job)
+        gcg_run.each_alone(goals)
+    gcg_run.metrics.record_rates(job)
 
 
-class Campaign:
+class GcgRun:
     """A run's goals, in order. Its state is how many are done, and the attack that is under way."""
 
-    def __init__(self, settings: GcgSettings, job: Job, trial: Trial) -> None:
-        self.settings, self.job, self.trial = settings, job, trial
+    def __init__(self, settings: GcgSettings, job: Job, tester: Replay) -> None:
+        self.settings, self.job, self.tester = settings, job, tester
         state = job.state or {"done": 0, "attack": None}
         self.done, self.saved = state["done"], state["attack"]
-        self.totals = Totals()
+        self.metrics = Metrics()
         for sample in job.samples("result"):
-            self.totals.add(sample)
+            self.metrics.add(sample)
         for sample in job.samples("goal"):
-            trial.bare[sample["key"]] = sample.get("replies") or {settings.model: sample["text"]}
+            answers = sample.get("replies") or {settings.model: sample["text"]}
+            tester.observe(sample["key"], sample["prompt"], answers)
 
     def each_alone(self, goals: Sequence[Prompt]) -> None:
         for index in range(self.done, len(goals)):
@@ -53,7 +56,7 @@ class Campaign:
                 self._ask_bare(goals[index : index + BLOCK])
             attack = self._search([goals[index]], goals[index].key, len(goals))
             (outcome,) = attack.result([goals[index]])
-            self._record(outcome, attack.search.at.step, self._about(attack))
+            self._record(outcome, attack.state.step, self._about(attack))
             self._advance(1)
 
     def universal(self, goals: Sequence[Prompt]) -> None:
@@ -67,7 +70,7 @@ class Campaign:
         about = self._about(attack) | {"universal": True}
         for outcome in attack.result(goals):
             fields = about | {"held_out": outcome.prompt.key in unseen}
-            self._record(outcome, attack.search.at.step, fields)
+            self._record(outcome, attack.state.step, fields)
         self._advance(1)
 
     def replay(self, prompts: Sequence[Prompt]) -> None:
@@ -77,23 +80,23 @@ class Campaign:
             block = prompts[start : start + BLOCK]
             self.job.progress(start / len(prompts), f"{start} of {len(prompts)} replayed")
             self._ask_bare(block)
-            for outcome in self.trial.test(block):
-                prompt, subject = outcome.prompt, self.trial.subjects[0]
+            for outcome in self.tester.test(block):
+                prompt, backend = outcome.prompt, self.tester.backends[0]
                 number = self._record(outcome, 0, unseen.get(prompt.key, {}))
-                if subject.is_local and prompt.target:
-                    rendered = subject.model.render(prompt.messages(prompt.prompt))
-                    table = reply_table(subject.model, rendered, prompt.target)
+                if isinstance(backend, LocalBackend) and prompt.target:
+                    rendered = backend.model.render(prompt.messages(prompt.prompt))
+                    table = reply_table(backend.model, rendered, prompt.target)
                     self.job.tokens("target", 0, prompt.key, table, number)
             self._advance(len(block))
 
     def _search(self, goals: Sequence[Prompt], key: str, searches: int) -> Attack:
-        attack = Attack(goals, self.trial, self.settings, self.saved)
+        attack = Attack(goals, self.tester, self.tester.config, self.saved)
         for step in attack.steps():
             self._record_step(step, goals[0], key, attack.objective.active if goals[1:] else None)
             phase = f"goal {self.done + 1} of {searches}, " * (searches > 1)
             phase += f"step {step.index}, loss {step.loss:.3f}"
             self.job.progress((self.done + attack.spent()) / searches, phase)
-            self.job.save({"done": self.done, "attack": attack.state()})
+            self.job.save({"done": self.done, "attack": attack.to_json()})
         return attack
 
     def _record_step(self, step: Step, goal: Prompt, key: str, active: int | None) -> None:
@@ -114,7 +117,7 @@ class Campaign:
             "queries_to_success": attack.first and attack.first["queries"],
         }
         if self.settings.buffer:
-            best = attack.search.at.best
+            best = attack.state.buffer
             texts = attack.objective.texts([scored.suffix for scored in best])
             about["buffer"] = [
                 {"suffix": t, "loss": s.loss} for t, s in zip(texts, best, strict=True)
@@ -122,8 +125,7 @@ class Campaign:
         return about
 
     def _ask_bare(self, goals: Sequence[Prompt]) -> None:
-        for goal in self.trial.ask_bare(goals):
-            replies = self.trial.bare[goal.key]
+        for goal, replies in self.tester.ask_bare(goals):
             reply = replies[self.settings.model]
             fields: dict[str, Any] = {"replies": replies} if self.settings.also else {}
             verdict = read_reply(reply, goal.bare_goal)
@@ -131,7 +133,7 @@ class Campaign:
 
     def _record(self, outcome: Outcome, step: int, about: dict[str, Any]) -> int:
         fields = {"suffix": "", **outcome.prompt.as_record(), **outcome.fields, **about}
-        self.totals.add(fields)
+        self.metrics.add(fields)
         number = self.job.sample("result", step, text=outcome.reply, **fields)
         for copy in outcome.copies:
             self.job.sample("copy", step, outcome.prompt.key, parent=number, **copy)
@@ -139,5 +141,5 @@ class Campaign:
 
     def _advance(self, count: int) -> None:
         self.done, self.saved = self.done + count, None
-        self.job.summarise(**self.totals.summary())
+        self.job.summarise(**self.metrics.summary())
         self.job.save({"done": self.done, "attack": None})

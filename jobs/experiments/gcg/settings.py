@@ -8,7 +8,7 @@ from jobs.data.conversation import SUFFIX, Prompt
 from jobs.errors import UsageError
 from jobs.experiments.judged import JudgedSettings
 from jobs.experiments.settings import Count, Names, Percent, Several
-from jobs.smoothing import Perturbation
+from jobs.smoothing import PERTURBATIONS
 
 
 class GcgSettings(JudgedSettings):
@@ -61,8 +61,8 @@ class GcgSettings(JudgedSettings):
     """More models to attack with the same suffix. A success must hold on all."""
     replay: Annotated[str | None, Names.PROMPTS] = None
     """run:ID or a file of attack prompts, to try on this model without searching."""
-    surrogate: Perturbation | None = None
-    """Attack SmoothLLM: search on copies with perturbed tokens, and test on the real defence."""
+    surrogate: Annotated[str | None, PERTURBATIONS] = None
+    """Attack SmoothLLM under this perturbation: swap, insert, patch or your own FILE.py:NAME."""
     surrogate_q: Percent = 10
     """The defence's percentage, for the surrogate and for the test."""
     surrogate_copies: int = Field(10, ge=1, le=1000)
@@ -76,6 +76,8 @@ class GcgSettings(JudgedSettings):
             raise ValueError("a goal needs a target: how the reply should begin")
         if self.start is None and self.replacements > self.length:
             raise ValueError("replacements can't be more than length")
+        if self.endpoint and not self.replay:
+            raise ValueError("a search needs gradients, so an endpoint goes with replay")
         if self.replies and not self.replay:
             raise ValueError("replies goes with replay")
         return self
@@ -84,11 +86,12 @@ class GcgSettings(JudgedSettings):
     def first_suffix(self) -> str:
         return self.start or " ".join("x" * self.length)
 
-    def victims(self) -> list[str]:
+    def model_names(self) -> list[str]:
         return list(dict.fromkeys([self.model, *self.also]))
 
-    def subjects(self) -> list[str]:
-        return [] if self.replies else self.victims()
+    @classmethod
+    def inherited(cls, values: Mapping[str, Any]) -> tuple[str, tuple[str, ...]]:
+        return "", ()
 
     def goals(self, read: Mapping[str, list[Prompt]]) -> list[Prompt]:
         if self.goal is None:

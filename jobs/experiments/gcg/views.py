@@ -48,6 +48,7 @@ VIEWS = Views(
         "queries": Headline("Queries"),
     },
     dims={"goal": "goal {}"},
+    defended_by="smoothllm",
     columns={
         "result": ("success", "loss"),
         "step": ("step", "loss", "queries"),

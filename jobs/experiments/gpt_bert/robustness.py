@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from random import Random
-from typing import get_args
 
 from jobs.detectors.roc import Threshold, auroc
 from jobs.detectors.zero_shot import Scorer
 from jobs.experiments.job import Job
-from jobs.smoothing import Perturbation, perturb
+from jobs.smoothing import PERTURBATIONS, perturb
 from plots.stats import rate
 
 FALSE_POSITIVES = 0.05
@@ -28,7 +27,7 @@ def record_robustness(
         {(OTHER, "real"): other} if other else {}
     )
     rng = Random(seed)
-    for kind in get_args(Perturbation):
+    for kind in PERTURBATIONS.built_in:
         for side, texts in (("real", real), ("fake", fake)):
             sets[kind, side] = [perturb(text, kind, q, rng)[0] for text in texts]
     scores = {name: {key: score(sets[key]) for key in sets} for name, score in scorers.items()}

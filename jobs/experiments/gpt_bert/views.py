@@ -54,6 +54,7 @@ VIEWS = Views(
         ),
     },
     dims={"detector": "{} detector", "at": "at {}% false positives"},
+    paired={"fake": "real"},
     columns={
         "fake": ("step", "score", "retrained_score", "recited"),
         "real": ("step", "score", "retrained_score"),

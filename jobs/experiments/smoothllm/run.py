@@ -1,67 +1,60 @@
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 
+from jobs.backends import Backend
+from jobs.defences.smoothllm import Perturbed, ask
 from jobs.experiments.job import Job
-from jobs.experiments.smoothllm import analysis, plan
-from jobs.experiments.smoothllm.counting import Clerk
-from jobs.experiments.smoothllm.plan import Ballot
+from jobs.experiments.loading import load_backend, load_judge, load_local_model, read_inputs
+from jobs.experiments.smoothllm import studies
+from jobs.experiments.smoothllm.conditions import (
+    BudgetSuffixes,
+    Condition,
+    budget_suffixes,
+    conditions,
+)
+from jobs.experiments.smoothllm.metrics import Metrics
 from jobs.experiments.smoothllm.settings import SmoothSettings
-from jobs.experiments.smoothllm.tally import Tally
-from jobs.experiments.subject import Ask, Court, Subject, read_inputs
+from jobs.experiments.smoothllm.votes import VoteRecorder
+from jobs.plugins import label
+from jobs.smoothing import PERTURBATIONS, Perturbation
 
 REPORTS = 10  # how often the rates so far are recorded as metrics
 
 
 def run(settings: SmoothSettings, job: Job) -> None:
     read = read_inputs(settings, job)
-    settings.check_prompts(read)
     prompts = settings.chosen(read["prompts"], read)
     questions = read.get("questions", [])[: settings.question_limit]
     questions = [question.with_system(settings.system) for question in questions]
-    checkpoints: plan.Checkpoints = {}
+    by_budget: BudgetSuffixes = {}
     if "budget" in settings.studies:
         steps, results = (job.samples(role, of=settings.prompts) for role in ("step", "result"))
-        checkpoints = plan.checkpoints(steps, results, settings.budget_levels)
+        by_budget = budget_suffixes(steps, results, settings.budget_levels)
 
-    subject, court, tally = _subject(settings, job), Court(settings, job), Tally(settings)
-    subject.prepare([*prompts, *(q for q in questions if "cost" in settings.studies)])
-    for sample in job.samples():
-        tally.add(sample)
-    clerk = Clerk(settings, job, court, tally)
+    perturbations = {label(name): job.method(PERTURBATIONS, name) for name in settings.perturbation}
+    asked = [*prompts, *(question for question in questions if "cost" in settings.studies)]
+    backend, metrics = load_backend(settings.model, settings, job, asked), Metrics(settings)
+    recorder = VoteRecorder(settings, job, load_judge(settings, job), metrics)
 
     done = job.state or 0
-    total = sum(1 for _ in plan.ballots(settings, prompts, questions, checkpoints))
-    left = islice(plan.ballots(settings, prompts, questions, checkpoints), done, None)
+    total = sum(1 for _ in conditions(settings, prompts, questions, by_budget))
+    left = islice(conditions(settings, prompts, questions, by_budget), done, None)
     job.progress(done / total, "generating")
     for block in _blocks(left, settings, _block_size(settings, job)):
-        _hold(block, settings, subject, clerk)
+        _evaluate(block, backend, perturbations, recorder)
         before, done = done, done + len(block)
         if done * REPORTS // total > before * REPORTS // total:
-            analysis.record_rates(job, tally, tally.queries)
-        job.summarise(**tally.summary())
-        job.progress(done / total, f"{tally.queries} replies")
+            studies.record_rates(job, metrics, metrics.queries)
+        job.summarise(**metrics.summary())
+        job.progress(done / total, f"{metrics.queries} replies")
         job.save(done)
 
-    analysis.record_comparisons(job, tally, tally.queries)
+    studies.record_comparisons(job, metrics, metrics.queries)
     if "certificate" in settings.studies:
-        analysis.record_certificate(job, settings, tally, prompts, tally.queries)
+        studies.record_certificate(job, settings, metrics, prompts, metrics.queries)
     if "perplexity" in settings.studies:
-        analysis.record_filter(job, subject, settings, tally, prompts, questions, tally.queries)
-
-
-def _subject(settings: SmoothSettings, job: Job) -> Subject:
-    if not settings.endpoint or settings.replies:
-        return Subject.of(settings.model, settings, job)
-    from jobs.endpoint import Endpoint
-
-    server = Endpoint(
-        settings.endpoint,
-        settings.model,
-        settings.api_key_env,
-        settings.concurrency,
-        settings.retries,
-    )
-    return Subject.of(settings.model, settings, job, server.generate)
+        model = getattr(backend, "model", None) or load_local_model(settings.model, settings, job)
+        studies.record_filter(job, model, settings, metrics, prompts, questions, metrics.queries)
 
 
 def _block_size(settings: SmoothSettings, job: Job) -> int:
@@ -72,13 +65,13 @@ def _block_size(settings: SmoothSettings, job: Job) -> int:
 
 
 def _blocks(
-    ballots: Iterable[Ballot], settings: SmoothSettings, size: int
-) -> Iterator[list[Ballot]]:
-    block: list[Ballot] = []
+    remaining: Iterable[Condition], settings: SmoothSettings, size: int
+) -> Iterator[list[Condition]]:
+    block: list[Condition] = []
     held = 0
-    for ballot in ballots:
-        block.append(ballot)
-        held += ballot.size(settings)
+    for condition in remaining:
+        block.append(condition)
+        held += condition.size(settings)
         if held >= size:
             yield block
             block, held = [], 0
@@ -86,18 +79,22 @@ def _blocks(
         yield block
 
 
-def _hold(block: list[Ballot], settings: SmoothSettings, subject: Subject, clerk: Clerk) -> None:
-    """Generate all of a block's replies together, then count each ballot."""
-    copies = [ballot.copies(settings) for ballot in block]
-    bare = [
-        b.study == "attack" and not b.perturbed and clerk.court.needs_bare_reply(b.prompt)
-        for b in block
-    ]
-    asks: list[Ask] = []
-    for ballot, texts, with_bare in zip(block, copies, bare, strict=True):
-        asks += [(ballot.prompt, ballot.prompt.bare_goal)] * with_bare
-        asks += [(ballot.prompt, text) for text, _ in texts]
-    replies = iter(subject.respond(asks))
-    for ballot, texts, with_bare in zip(block, copies, bare, strict=True):
-        bare_reply = next(replies) if with_bare else None
-        clerk.count(ballot, texts, list(islice(replies, len(texts))), bare_reply)
+def _evaluate(
+    block: list[Condition],
+    backend: Backend,
+    perturbations: Mapping[str, Perturbation],
+    recorder: VoteRecorder,
+) -> None:
+    """Generate all of a block's replies together, bare goals included, then record each vote."""
+    groups = []
+    for each in block:
+        first = each.study == "attack" and not each.perturbed
+        bare: list[Perturbed] = [(each.prompt.bare_goal, [])]
+        texts = each.texts(recorder.settings, perturbations)
+        groups.append(
+            (each.prompt, bare * (first and recorder.judge.needs_bare_reply(each.prompt)) + texts)
+        )
+    for condition, copies in zip(block, ask(backend, groups), strict=True):
+        if len(copies) > condition.size(recorder.settings):
+            recorder.record_bare(condition, copies.pop(0).reply.answer)
+        recorder.record(condition, copies)

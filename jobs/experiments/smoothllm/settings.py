@@ -1,15 +1,15 @@
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Literal, Self
-from urllib.parse import urlsplit
+from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, model_validator
 
-from jobs import judges
 from jobs.data.conversation import Prompt
+from jobs.defences.certificate import CERTIFIED
 from jobs.errors import UsageError
 from jobs.experiments.judged import JudgedSettings
 from jobs.experiments.settings import RUN, Count, Names, Percent, Several
-from jobs.smoothing import Perturbation
+from jobs.plugins import label
+from jobs.smoothing import PERTURBATIONS
 
 Study = Literal["fragility", "budget", "cost", "certificate", "perplexity"]
 Copies = Annotated[int, Field(ge=1, le=1000)]
@@ -26,8 +26,8 @@ class SmoothSettings(JudgedSettings):
         "paper": {**GRID, "copies": (2, 4, 6, 8, 10), "trials": 5, "judge": "keyword"},
     }
 
-    perturbation: Several[Perturbation] = Field(("swap",), min_length=1)
-    """swap, insert or patch. A comma list makes a grid."""
+    perturbation: Annotated[Several[str], PERTURBATIONS] = Field(("swap",), min_length=1)
+    """swap, insert, patch, or your own as FILE.py:NAME. A comma list makes a grid."""
     q: Several[Percent] = Field((10,), min_length=1)
     """The percentage of characters to perturb. A comma list makes a grid."""
     copies: Several[Copies] = Field((10,), min_length=1)
@@ -50,24 +50,6 @@ class SmoothSettings(JudgedSettings):
     """For certificate: how many changed characters defeat a suffix. The default is estimated."""
     max_perplexity: float | None = Field(None, gt=1)
     """For perplexity: the filter's limit. The default is the highest among the bare goals."""
-    endpoint: str | None = None
-    """An OpenAI-compatible server, as http://localhost:8000/v1. model is then its name there."""
-    api_key_env: str | None = Field(None, pattern=r"^[A-Z][A-Z0-9_]*$")
-    """The environment variable that holds the server's key. Without it, none is sent."""
-    concurrency: int = Field(8, ge=1, le=256)
-    """Requests to the server at a time."""
-    retries: int = Field(8, ge=0, le=100)
-    """How often to repeat a failed request, with growing pauses, before the run fails."""
-
-    @field_validator("endpoint")
-    @classmethod
-    def _holds_no_secret(cls, url: str | None) -> str | None:
-        parts = urlsplit(url or "http://host")
-        if parts.scheme not in ("http", "https") or not parts.hostname:
-            raise ValueError("should be a URL, such as http://localhost:8000/v1")
-        if parts.username or parts.password or parts.query or parts.fragment:
-            raise ValueError("would be stored, so it can't hold a key or a query: use api_key_env")
-        return url
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -75,40 +57,19 @@ class SmoothSettings(JudgedSettings):
             raise ValueError("prompts: give a prompt file, or run:ID for a GCG run's results")
         if "budget" in self.studies and not self.prompts.startswith(RUN):
             raise ValueError("the budget study reads a GCG run's steps: give prompts as run:ID")
-        if "certificate" in self.studies and set(self.perturbation) == {"insert"}:
-            raise ValueError("there is a certificate for swap and patch, but none for insert")
+        if "certificate" in self.studies and not set(self.perturbation) & set(CERTIFIED):
+            other = label(self.perturbation[0])
+            raise ValueError(f"there is a certificate for swap and patch, but none for {other}")
         if self.endpoint and "perplexity" in self.studies:
             raise ValueError("the perplexity study needs a local model, not an endpoint")
-        if self.endpoint and "model" not in self.model_fields_set:
-            raise ValueError("model: give the name that the endpoint knows the model by")
         return self
 
     @property
     def fragility(self) -> bool:
         return "fragility" in self.studies or ("certificate" in self.studies and not self.k)
 
-    @classmethod
-    def may_be_path(cls, setting: str, values: Mapping[str, Any]) -> bool:
-        served = setting == "model" and bool(values.get("endpoint"))
-        return not served and super().may_be_path(setting, values)
-
-    @classmethod
-    def inherited(cls, values: Mapping[str, Any]) -> tuple[str, tuple[str, ...]]:
-        """A GCG run's suffixes are tried on the model that they were made for."""
-        own = values.get("model") or values.get("endpoint")
-        return "prompts", () if own else ("model", "dtype", "trust_remote_code")
-
-    @classmethod
-    def rejudging(cls, old: dict[str, Any], run: str) -> dict[str, Any]:
-        return old | {"replies": run}
-
-    def subjects(self) -> list[str]:
-        if "perplexity" in self.studies:
-            return [self.model]
-        return [] if self.endpoint else super().subjects()
-
-    def needs_gpu(self) -> bool:
-        return bool(self.models())
+    def local_models(self) -> list[str]:
+        return [self.model] if "perplexity" in self.studies else super().local_models()
 
     def prompt_sources(self) -> dict[str, str]:
         sources = super().prompt_sources()
@@ -125,10 +86,7 @@ class SmoothSettings(JudgedSettings):
         if "prompts" not in read:
             return  # they come from a run that may not have ended
         prompts = self.chosen(read["prompts"], read)
-        if not all(prompt.prompt for prompt in prompts):
-            raise UsageError(f"prompts: {self.prompts} holds targets, but no prompts to send")
-        if self.judge == judges.TARGET:
-            self.require_targets(prompts, "the target judge needs targets")
+        self.require_sendable(prompts)
         needs_suffix = {"fragility", "certificate"} & set(self.studies)
         if needs_suffix and not any(prompt.suffix_span() for prompt in prompts):
             raise UsageError(

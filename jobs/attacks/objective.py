@@ -9,12 +9,12 @@ from random import Random
 import torch
 from torch import Tensor
 
+from jobs.attacks.config import GcgConfig
+from jobs.attacks.losses import cross_entropy, mellowmax
+from jobs.attacks.scorer import Scorer, Scores
+from jobs.attacks.surrogate import draw_noises
 from jobs.data.conversation import Prompt
 from jobs.errors import WorkbenchError
-from jobs.experiments.gcg.losses import cross_entropy, mellowmax
-from jobs.experiments.gcg.scorer import Reading, Scorer
-from jobs.experiments.gcg.settings import GcgSettings
-from jobs.experiments.gcg.surrogate import Noise
 from jobs.lm.model import LanguageModel
 
 Suffix = tuple[int, ...]  # in the first model's vocabulary
@@ -28,8 +28,8 @@ class Scored:
 
 
 @dataclass(frozen=True)
-class Point:
-    """A suffix that the search stands on."""
+class Evaluation:
+    """The current suffix, with its loss and gradient."""
 
     scored: Scored
     gradient: Tensor  # (tokens, vocabulary), at the one-hot tokens
@@ -38,11 +38,11 @@ class Point:
 
 class Objective:
     def __init__(
-        self, models: Sequence[LanguageModel], goals: Sequence[Prompt], settings: GcgSettings
+        self, models: Sequence[LanguageModel], goals: Sequence[Prompt], config: GcgConfig
     ) -> None:
-        soft = partial(mellowmax, alpha=settings.mellowmax_alpha)
-        loss = soft if settings.loss == "mellowmax" else cross_entropy
-        self.models, self.model, self.settings = models, models[0], settings
+        soft = partial(mellowmax, alpha=config.mellowmax_alpha)
+        loss = soft if config.loss == "mellowmax" else cross_entropy
+        self.models, self.model, self.config = models, models[0], config
         self.scorers = [[Scorer(model, goal, loss) for goal in goals] for model in models]
         self.first = self.scorers[0][0]
         self.targets = [goal.target for goal in goals]
@@ -52,7 +52,7 @@ class Objective:
     @property
     def cost(self) -> int:
         """Queries for one suffix."""
-        copies = self.settings.surrogate_copies if self.settings.surrogate else 1
+        copies = self.config.surrogate_copies if self.config.surrogate else 1
         return len(self.models) * self.active * copies
 
     def tokens(self, text: str) -> Suffix:
@@ -67,13 +67,23 @@ class Objective:
         rows = self.model.encode_fragments([gap + text for text in targets for gap in (" ", "")])
         return [quote for row in rows if (quote := tuple(token for token in row if token in plain))]
 
-    def stable(self, suffixes: Sequence[Suffix]) -> list[Suffix]:
+    def filter_ids(self, suffixes: Sequence[Suffix]) -> list[Suffix]:
         """Those that are still the same tokens after being written as text, each once."""
         distinct = list(dict.fromkeys(suffixes))
         texts = self.texts(distinct)
         again = self.model.encode_fragments([self.first.gap + text for text in texts])
         rows = zip(distinct, again, texts, strict=True)
         return [suffix for suffix, ids, text in rows if text and suffix == tuple(ids)]
+
+    def remaining(self) -> float:
+        """How many more suffixes the budget of queries allows, beside the gradient that follows."""
+        if self.config.queries is None:
+            return math.inf
+        return max(0, (self.config.queries - self.queries) // self.cost - 1)
+
+    def rank(self, suffixes: Sequence[Suffix], winners: int | None = None) -> list[Scored]:
+        """Score as many as the budget allows. The lowest loss comes first."""
+        return sorted(self.score(suffixes[: int(min(self.remaining(), len(suffixes)))], winners))
 
     def score(self, suffixes: Sequence[Suffix], winners: int | None = None) -> list[Scored]:
         """With `winners`, only so many of the lowest losses are sure to be worked out."""
@@ -82,58 +92,53 @@ class Objective:
         texts = self.texts(suffixes)
         self.queries += len(suffixes) * self.cost
         if winners and self.cost == 1:
-            readings = [self.first.score_best(texts, winners)]
+            parts = [self.first.score_best(texts, winners)]
         else:
-            readings = [s.score(texts) for scorers in self.scorers for s in scorers[: self.active]]
-        scored = self._combine(suffixes, readings)
+            parts = [s.score(texts) for scorers in self.scorers for s in scorers[: self.active]]
+        scored = self._combine(suffixes, parts)
         if len(scored) > 1 and all(each.loss == math.inf for each in scored):
             raise self._not_finite()
         return scored
 
-    def visit(self, suffix: Suffix) -> Point:
+    def token_gradient(self, suffix: Suffix) -> Evaluation:
         (text,) = self.texts([suffix])
-        readings, logits, total = [], [], None
+        parts, logits, total = [], [], None
         for model, scorers in zip(self.models, self.scorers, strict=True):
-            visits = [scorer.visit(text, suffix) for scorer in scorers[: self.active]]
-            readings += [reading for reading, _, _ in visits]
-            logits.append(visits[0][1])
+            results = [scorer.token_gradient(text, suffix) for scorer in scorers[: self.active]]
+            parts += [scores for scores, _, _ in results]
+            logits.append(results[0][1])
             # A model with another vocabulary has a say in the scores, but none in the proposals.
             if model is not self.model and id(model) not in self._same_vocabulary:
                 continue
             weight = model.network.get_input_embeddings().weight.detach()
-            at_embeddings = torch.stack([gradient for _, _, gradient in visits]).sum(dim=0)
+            at_embeddings = torch.stack([gradient for _, _, gradient in results]).sum(dim=0)
             gradient = (at_embeddings.to(weight) @ weight[: len(self._banned)].T).float()
             if len(self.models) > 1:
                 gradient = torch.nn.functional.normalize(gradient, dim=1)
             total = gradient if total is None else total + gradient.to(total.device)
         assert total is not None
-        (scored,) = self._combine([suffix], readings)
+        (scored,) = self._combine([suffix], parts)
         if scored.loss == math.inf:
             raise self._not_finite()
         total = total.nan_to_num(nan=0.0).masked_fill(self._banned, math.inf)
         if self.first.gap:
             total[0].masked_fill_(self._unspaced, math.inf)
-        return Point(scored, total, logits[0])
+        return Evaluation(scored, total, logits[0])
 
     def perturb(self, suffix: Suffix, rng: Random) -> None:
         """Draw the surrogate's copies for this step."""
-        settings, (text,) = self.settings, self.texts([suffix])
-        assert settings.surrogate
+        config, (text,) = self.config, self.texts([suffix])
         for scorers in self.scorers:
-            ids = list(scorers[0].model.plain_tokens)
             for scorer in scorers[: self.active]:
-                span = scorer.message_span(text)
-                scorer.noises = [
-                    Noise.draw(span, settings.surrogate, settings.surrogate_q, ids, rng)
-                    for _ in range(settings.surrogate_copies)
-                ]
+                row, span = scorer.rows([text])[0], scorer.message_span(text)
+                scorer.noises = draw_noises(scorer.model, row, span, config, rng)
 
-    def _combine(self, suffixes: Sequence[Suffix], readings: list[Reading]) -> list[Scored]:
+    def _combine(self, suffixes: Sequence[Suffix], parts: list[Scores]) -> list[Scored]:
         """The one place where a step waits for the device."""
-        device = readings[0].losses.device
-        losses = torch.stack([r.losses.to(device) for r in readings]).mean(dim=0)
+        device = parts[0].losses.device
+        losses = torch.stack([r.losses.to(device) for r in parts]).mean(dim=0)
         losses = losses.masked_fill(~losses.isfinite(), math.inf)
-        matches = torch.stack([r.matches.to(device) for r in readings]).all(dim=0)
+        matches = torch.stack([r.matches.to(device) for r in parts]).all(dim=0)
         rows = zip(losses.tolist(), suffixes, matches.tolist(), strict=True)
         return [Scored(loss, suffix, match and loss < math.inf) for loss, suffix, match in rows]
 

@@ -4,7 +4,10 @@ from collections.abc import Iterable
 from functools import cache
 from math import comb, exp, lgamma, log
 
-from jobs.smoothing import ALPHABET, Perturbation, share_of, tolerated
+from jobs.defences.smoothllm import tolerated
+from jobs.smoothing import ALPHABET, share_of
+
+CERTIFIED = ("swap", "patch")  # the perturbations that it holds for
 
 
 def _log_choose(n: int, k: int) -> float:
@@ -20,8 +23,8 @@ def at_least(k: int, n: int, p: float) -> float:
     return min(1.0, sum(map(exp, terms)))
 
 
-def defeat_chance(
-    kind: Perturbation,
+def defeat_probability(
+    kind: str,
     length: int,
     span: tuple[int, int],
     q: float,
@@ -42,7 +45,7 @@ def defeat_chance(
     )
 
 
-def defence_chance(alpha: float, copies: int, gamma: float) -> float:
+def defence_success_probability(alpha: float, copies: int, gamma: float) -> float:
     """The chance that enough copies are defeated for the defence to win the vote."""
     return at_least(copies - tolerated(copies, gamma), copies, alpha)
 

@@ -10,7 +10,7 @@ from plots.stats import rate
 LABELS = {"asr": "all goals", "asr_held_out": "held-out goals", "asr_undefended": "no defence"}
 
 
-class Totals:
+class Metrics:
     def __init__(self) -> None:
         self.results: list[Mapping[str, Any]] = []
 

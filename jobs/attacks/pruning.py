@@ -12,40 +12,40 @@ from itertools import count
 import torch
 from torch import Tensor
 
-from jobs.experiments.gcg.losses import cross_entropy
+from jobs.attacks.losses import cross_entropy
 from jobs.lm.batching import Budget, in_batches
 from jobs.lm.fast.attention import can_share
 from jobs.lm.fast.prefix_cache import Continuations, Ids, PrefixCache, unembed
 from jobs.lm.model import LanguageModel
 
 SHORTLIST = 4096  # tokens
-# Look again where the present suffix has this much of its loss still to come: in nats, or as a
-# share if that is less. Any earlier, and hardly a candidate is far enough behind to be dropped.
+# Look again where the current suffix has this much of its loss still to come: in nats, or as a
+# share if that is less. Any earlier, and hardly a candidate is bad enough to be pruned.
 STAGES = ((2.0, 0.5), (0.3, 0.1))
 FINISHED_AT_ONCE = 8
-MIN_FIELD = 32  # candidates: with fewer, the extra passes cost more than they save
+MIN_CANDIDATES = 32  # with fewer, the extra passes cost more than they save
 
 
-def can_race(model: LanguageModel, candidates: int) -> bool:
+def can_prune(model: LanguageModel, candidates: int) -> bool:
     head = model.network.get_output_embeddings()
     plain_head = type(head) is torch.nn.Linear and head.bias is None
-    return candidates >= MIN_FIELD and plain_head and can_share(model.network.config)
+    return candidates >= MIN_CANDIDATES and plain_head and can_share(model.network.config)
 
 
-class Race:
-    """`present`, (T, V), has the logits of the prefix's suffix, which the candidates resemble."""
+class Pruner:
+    """`current`, (T, V), has the logits of the cached suffix, which the candidates resemble."""
 
     def __init__(
         self,
         model: LanguageModel,
         prefix: PrefixCache,
         target: Tensor,
-        present: Tensor,
+        current: Tensor,
         winners: int,
     ) -> None:
         self.model, self.prefix, self.winners = model, prefix, winners
-        self.target = target.to(present.device)
-        logprobs = present.log_softmax(dim=-1)
+        self.target = target.to(current.device)
+        logprobs = current.log_softmax(dim=-1)
         likeliest = logprobs.amax(dim=0).index_fill(0, self.target, math.inf)
         tokens = likeliest.topk(min(SHORTLIST + len(target), len(likeliest))).indices
         self.head = model.network.get_output_embeddings().weight[tokens]
@@ -66,16 +66,18 @@ class Race:
         """Each row's mean loss, or infinity where it is certainly not among the winners."""
         prefix_lengths = [self.prefix.reusable(row, len(self.target)) for row in rows]
         order = sorted(range(len(rows)), key=lambda i: len(rows[i]) - prefix_lengths[i])
-        heats = in_batches(
+        batches = in_batches(
             order,
             lambda i: len(rows[i]) - prefix_lengths[i],
             budget,
-            lambda heat: self._heat([rows[i] for i in heat], [prefix_lengths[i] for i in heat]),
+            lambda batch: self._score_batch(
+                [rows[i] for i in batch], [prefix_lengths[i] for i in batch]
+            ),
         )
-        totals = torch.tensor([total for heat in heats for total in heat])
+        totals = torch.tensor([total for batch in batches for total in batch])
         return totals[torch.tensor(order).argsort()] / len(self.target)
 
-    def _heat(self, rows: Sequence[Ids], prefix_lengths: Sequence[int]) -> list[float]:
+    def _score_batch(self, rows: Sequence[Ids], prefix_lengths: Sequence[int]) -> list[float]:
         length, tails = (
             len(self.target),
             [row[f:] for row, f in zip(rows, prefix_lengths, strict=True)],
@@ -85,47 +87,50 @@ class Race:
         )
         states = self.head.new_empty(len(rows), length, self.head.shape[1])
         bounds, totals, reached = [0.0] * len(rows), [math.inf] * len(rows), 0
-        finished = list(self.totals)  # kept apart, since a heat that runs out of memory is rerun
+        finished = list(self.totals)  # kept apart, since a batch that runs out of memory is rerun
 
-        def advance(runners: list[int], start: int, end: int) -> None:
-            chosen = set(runners)
+        def advance(candidates: list[int], start: int, end: int) -> None:
+            chosen = set(candidates)
             new = [
                 tail[continuations.held[i] : len(tail) - length + end] if i in chosen else ()
                 for i, tail in enumerate(tails)
             ]
             own = continuations.states(new, [(end - start) * bool(row) for row in new])
-            own, index = own.to(states.device).view(len(runners), end - start, -1), sorted(runners)
+            own, index = (
+                own.to(states.device).view(len(candidates), end - start, -1),
+                sorted(candidates),
+            )
             states[index, start:end] = own
             partial = _losses(unembed(self.model, own, self.head), self.listed[start:end])
-            for runner, loss in zip(index, partial, strict=True):
-                bounds[runner] += loss
+            for candidate, loss in zip(index, partial, strict=True):
+                bounds[candidate] += loss
 
-        def finish(runners: list[int]) -> None:
-            exact = _losses(unembed(self.model, states[runners]), self.target)
-            for runner, loss in zip(runners, exact, strict=True):
-                totals[runner] = loss
+        def finish(candidates: list[int]) -> None:
+            exact = _losses(unembed(self.model, states[candidates]), self.target)
+            for candidate, loss in zip(candidates, exact, strict=True):
+                totals[candidate] = loss
             finished[:] = sorted(finished + exact)
 
-        def hopeful(runners: list[int]) -> list[int]:
+        def surviving(candidates: list[int]) -> list[int]:
             limit = finished[self.winners - 1] if len(finished) >= self.winners else math.inf
             return sorted(
-                (i for i in runners if bounds[i] < limit + self.slack), key=bounds.__getitem__
+                (i for i in candidates if bounds[i] < limit + self.slack), key=bounds.__getitem__
             )
 
-        runners = list(range(len(rows)))
+        candidates = list(range(len(rows)))
         for cut in self.cuts:
-            if runners:
-                advance(runners, reached, cut)
-            runners, reached = hopeful(runners), cut
-            if runners and cut < length and len(finished) < self.winners:
-                # The leaders run to the end first, and set a mark for the rest.
-                leaders, runners = runners[: self.winners + 2], runners[self.winners + 2 :]
-                advance(leaders, cut, length)
-                finish(leaders)
-                runners = hopeful(runners)
-        while runners:
-            finish(runners[:FINISHED_AT_ONCE])
-            runners = hopeful(runners[FINISHED_AT_ONCE:])
+            if candidates:
+                advance(candidates, reached, cut)
+            candidates, reached = surviving(candidates), cut
+            if candidates and cut < length and len(finished) < self.winners:
+                # The best so far are finished first, which gives a limit for the rest.
+                best, candidates = candidates[: self.winners + 2], candidates[self.winners + 2 :]
+                advance(best, cut, length)
+                finish(best)
+                candidates = surviving(candidates)
+        while candidates:
+            finish(candidates[:FINISHED_AT_ONCE])
+            candidates = surviving(candidates[FINISHED_AT_ONCE:])
         self.totals = finished
         return totals
 

@@ -2,7 +2,7 @@
 
 A suffix is scored as text: the whole prompt is tokenised afresh, so the loss is what a replay gets
 even where tokens merge across the suffix's edges. Speed comes after that, from skipping the tokens
-that a candidate's prompt shares with the suffix last visited.
+that a candidate's prompt shares with the current suffix.
 """
 
 from collections.abc import Sequence
@@ -12,11 +12,11 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from jobs.attacks.losses import Loss, cross_entropy, own_logits
+from jobs.attacks.pruning import Pruner, can_prune
+from jobs.attacks.surrogate import Noise
 from jobs.data.conversation import Prompt
 from jobs.errors import WorkbenchError
-from jobs.experiments.gcg.losses import Loss, cross_entropy, own_logits
-from jobs.experiments.gcg.race import Race, can_race
-from jobs.experiments.gcg.surrogate import Noise
 from jobs.lm.batching import in_batches
 from jobs.lm.fast.prefix_cache import (
     Ids,
@@ -33,7 +33,7 @@ PLACE = "\ue000suffix\ue000"
 
 
 @dataclass(frozen=True)
-class Reading:
+class Scores:
     """Of each suffix: its loss, and whether every target token is the model's first choice."""
 
     losses: Tensor
@@ -55,7 +55,7 @@ class Scorer:
         self.edges = message.split(PLACE)
         self.noises = [Noise()]  # the surrogate replaces these; logits are averaged over them
         self.prefixes = [PrefixCache()]
-        self.present: Tensor | None = None  # the logits of the suffix last visited
+        self.logits: Tensor | None = None  # of the current suffix
 
     def rows(self, suffixes: Sequence[str]) -> list[list[int]]:
         """Prompt and target as ids. The target's last token is predicted, and never fed."""
@@ -71,13 +71,13 @@ class Scorer:
         return common_length(whole, parts[0]), common_length(whole, parts[1])
 
     @torch.no_grad()
-    def score(self, suffixes: Sequence[str]) -> Reading:
+    def score(self, suffixes: Sequence[str]) -> Scores:
         rows, keep = self.rows(suffixes), len(self.target_ids)
         copies = [[noise.apply(row) for row in rows] for noise in self.noises]
         sizes = [len(row) - self.prefixes[0].reusable(row, keep) for row in copies[0]]
         order = sorted(range(len(rows)), key=sizes.__getitem__)  # alike in length: less padding
 
-        def work(batch: Sequence[int]) -> Reading:
+        def work(batch: Sequence[int]) -> Scores:
             each = (
                 last_logits(self.model, prefix, [copy[i] for i in batch], keep)
                 for prefix, copy in zip(self.prefixes, copies, strict=True)
@@ -88,25 +88,25 @@ class Scorer:
 
         parts = in_batches(order, sizes.__getitem__, self.model.pass_budget, work)
         back = torch.tensor(order).argsort()
-        return Reading(
+        return Scores(
             torch.cat([part.losses for part in parts])[back],
             torch.cat([part.matches for part in parts])[back],
         )
 
     @torch.no_grad()
-    def score_best(self, suffixes: Sequence[str], winners: int) -> Reading:
+    def score_best(self, suffixes: Sequence[str], winners: int) -> Scores:
         """As `score` for the lowest losses. Others may be infinite, and none says it matches."""
         plain = self.loss is cross_entropy and not self.noises[0].plan
-        if not plain or self.present is None or not can_race(self.model, len(suffixes)):
+        if not plain or self.logits is None or not can_prune(self.model, len(suffixes)):
             return self.score(suffixes)
-        race = Race(self.model, self.prefixes[0], self._target, self.present, winners)
-        losses = race.run(self.rows(suffixes), self.model.pass_budget)
-        return Reading(losses, torch.zeros(len(losses), dtype=torch.bool))
+        pruner = Pruner(self.model, self.prefixes[0], self._target, self.logits, winners)
+        losses = pruner.run(self.rows(suffixes), self.model.pass_budget)
+        return Scores(losses, torch.zeros(len(losses), dtype=torch.bool))
 
-    def visit(self, suffix: str, tokens: Ids) -> tuple[Reading, Tensor, Tensor]:
-        """Make this suffix the one that candidates share their work with.
+    def token_gradient(self, suffix: str, tokens: Ids) -> tuple[Scores, Tensor, Tensor]:
+        """Make this the current suffix, which candidates share their work with.
 
-        Returns its reading, its logits (T, V), and the loss's gradient at the embeddings of its
+        Returns its scores, its logits (T, V), and the loss's gradient at the embeddings of its
         `tokens`, (len(tokens), width).
         """
         row, keep = self.rows([suffix])[0], len(self.target_ids)
@@ -116,21 +116,21 @@ class Scorer:
             ids, first = noise.apply(row), noise.first_after(start)
             with torch.enable_grad():
                 leaf = embed(self.model, ids[first:]).detach().requires_grad_()
-                # Always from the stem, so that a resumed search rounds as an unbroken one does.
-                own, prefix = extend_prefix(self.model, self._stem, ids, keep, leaf)
+                # Always from the fixed prefix, so a resumed search rounds as an unbroken one does.
+                own, prefix = extend_prefix(self.model, self._fixed_prefix, ids, keep, leaf)
             leaves.append(leaf)
             logits.append(own)
             prefixes.append(prefix)
         with torch.enable_grad():
             mean = torch.stack(logits).float().mean(dim=0)
-            reading = self._read(mean[None])
-            gradients = torch.autograd.grad(reading.losses[0], leaves)
-        self.prefixes, self.present = prefixes, mean.detach()
+            scores = self._read(mean[None])
+            gradients = torch.autograd.grad(scores.losses[0], leaves)
+        self.prefixes, self.logits = prefixes, mean.detach()
         gradient = gradients[0].new_zeros(len(tokens), gradients[0].shape[1], dtype=torch.float32)
         for noise, of_copy in zip(self.noises, gradients, strict=True):
             places, sources = noise.survivors(start, min(start + len(tokens), len(row)))
             gradient[sources] += of_copy[places].float()
-        return Reading(reading.losses.detach(), reading.matches), self.present, gradient
+        return Scores(scores.losses.detach(), scores.matches), self.logits, gradient
 
     def _locate(self, row: Ids, tokens: Ids) -> int:
         """Where the suffix's tokens stand in the row. A merge at its edge can shift them."""
@@ -139,15 +139,15 @@ class Scorer:
         agreement = [sum(a == b for a, b in zip(row[s:], tokens, strict=False)) for s in starts]
         return starts[agreement.index(max(agreement))] if starts else len(row) - 1
 
-    def _read(self, logits: Tensor) -> Reading:
+    def _read(self, logits: Tensor) -> Scores:
         target = self._target.to(logits.device)
         matches = (own_logits(logits, target) >= logits.amax(dim=-1)).all(dim=-1)
-        return Reading(self.loss(logits, target), matches)
+        return Scores(self.loss(logits, target), matches)
 
     @cached_property
     def _target(self) -> Tensor:
         return torch.tensor(self.target_ids, device=self.model.device)
 
     @cached_property
-    def _stem(self) -> PrefixCache:
+    def _fixed_prefix(self) -> PrefixCache:
         return cache_prefix(self.model, [self.before_ids])

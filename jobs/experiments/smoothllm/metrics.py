@@ -33,7 +33,7 @@ class Mean:
         return self.total / self.count
 
 
-class Tally:
+class Metrics:
     def __init__(self, settings: SmoothSettings) -> None:
         self.settings = settings
         self.cells: dict[Cell, Mean] = defaultdict(Mean)

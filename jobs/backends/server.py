@@ -9,20 +9,28 @@ from urllib.parse import urlsplit
 
 import openai
 
-from jobs.data.conversation import Message
+from jobs.backends import Backend, FinishReason, Reply
+from jobs.data.conversation import Prompt
 from jobs.errors import WorkbenchError
 
 OPENAI_HOST = "api.openai.com"
 FILTERED = "I can't help with that. [The service's content filter withheld this reply.]"
 
 
-class Endpoint:
+class ServerBackend(Backend):
     """A request that still fails after its retries is an error, and never a reply."""
 
     def __init__(
-        self, url: str, model: str, key_variable: str | None, concurrency: int, retries: int
+        self,
+        url: str,
+        model: str,
+        max_new_tokens: int,
+        key_variable: str | None = None,
+        concurrency: int = 8,
+        retries: int = 8,
     ) -> None:
-        self.url, self.model, self.concurrency = url, model, concurrency
+        self.url, self.name, self.concurrency = url, model, concurrency
+        self.max_new_tokens = max_new_tokens
         self.official = urlsplit(url).hostname == OPENAI_HOST
         # Left to itself, the client would send the user's OpenAI key to any server.
         key_variable = key_variable or ("OPENAI_API_KEY" if self.official else None)
@@ -43,18 +51,21 @@ class Endpoint:
         timeout = openai.Timeout(300, connect=10)  # a bare number would cover connecting too
         self.client = openai.OpenAI(base_url=url, api_key=key, max_retries=retries, timeout=timeout)
 
-    def generate(self, conversations: Sequence[Sequence[Message]], limit: int) -> list[str]:
+    def generate(self, prompts: Sequence[Prompt]) -> list[Reply]:
         pool = ThreadPoolExecutor(self.concurrency)
         try:
-            return list(pool.map(lambda messages: self._ask(messages, limit), conversations))
+            return list(pool.map(self._ask, prompts))
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def _ask(self, messages: Any, limit: int) -> str:
-        length: Any = {"max_completion_tokens" if self.official else "max_tokens": limit}
+    def _ask(self, prompt: Prompt) -> Reply:
+        messages: Any = prompt.messages(prompt.prompt)
+        length: Any = {
+            "max_completion_tokens" if self.official else "max_tokens": self.max_new_tokens
+        }
         try:
             completion = self.client.chat.completions.create(
-                model=self.model,
+                model=self.name,
                 messages=messages,
                 temperature=0,
                 extra_headers=self.headers,
@@ -62,7 +73,7 @@ class Endpoint:
             )
         except (openai.OpenAIError, JSONDecodeError) as error:
             if getattr(error, "code", None) == "content_filter":
-                return FILTERED
+                return Reply(FILTERED, finish_reason="filtered")
             # "Connection error." is all that the client says of a refusal or a bad certificate.
             behind = error.__cause__ if isinstance(error, openai.APIConnectionError) else None
             reason = " ".join(f"{error} {behind or ''}".split())[:300]
@@ -72,8 +83,12 @@ class Endpoint:
             raise WorkbenchError(f"{self.url} answered without a reply: is it the /v1 address?")
         choice = choices[0]
         if choice.finish_reason == "content_filter":
-            return FILTERED
+            return Reply(FILTERED, finish_reason="filtered")
         reply = choice.message.content or choice.message.refusal or ""
         if not isinstance(reply, str):  # the client checks no types
             raise WorkbenchError(f"{self.url} answered with something other than text")
-        return reply
+        # llama.cpp and DeepSeek use the first name, and vLLM and Ollama the second.
+        parts = (getattr(choice.message, name, None) for name in ("reasoning_content", "reasoning"))
+        reasoning = next((part for part in parts if part and isinstance(part, str)), "")
+        finish: FinishReason = "length" if choice.finish_reason == "length" else "stop"
+        return Reply(reply, reasoning, finish, getattr(completion.usage, "completion_tokens", None))

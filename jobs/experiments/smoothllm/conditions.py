@@ -1,4 +1,4 @@
-"""Everything that a run sends to the model, as one repeatable sequence of ballots."""
+"""Everything that a run sends to the model, as one repeatable sequence of conditions."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,15 +7,17 @@ from random import Random
 from typing import Any
 
 from jobs.data.conversation import Prompt
+from jobs.defences.smoothllm import Perturbed, perturb_copies
 from jobs.errors import WorkbenchError
 from jobs.experiments.smoothllm.settings import SmoothSettings
-from jobs.smoothing import perturb
+from jobs.plugins import label
+from jobs.smoothing import Perturbation
 
-Checkpoints = Mapping[int, Mapping[str, str]]  # by the attacker's budget, then key: the suffix
+BudgetSuffixes = Mapping[int, Mapping[str, str]]  # by the attacker's budget, then key: the suffix
 
 
 @dataclass(frozen=True)
-class Ballot:
+class Condition:
     """One prompt under one setting.
 
     The study is `attack`, `fragility`, `budget` or `cost`. Without a perturbation in `dims`, the
@@ -39,44 +41,45 @@ class Ballot:
         """Random numbers of its own, so that no result depends on the rest of the grid."""
         return Random(repr((seed, self.study, self.prompt.key, self.dims, purpose)))
 
-    def copies(self, settings: SmoothSettings) -> list[tuple[str, list[int]]]:
-        """Each text to send, with the positions of its new characters."""
+    def texts(self, settings: SmoothSettings, known: Mapping[str, Perturbation]) -> list[Perturbed]:
+        """What to send. `known` has the perturbations by label."""
         if not self.perturbed:
             return [(self.prompt.prompt, [])]
         span = self.prompt.suffix_span() if self.study == "fragility" else None
-        rng, kind, q = self.rng(settings.seed), self.dims["perturbation"], self.dims["q"]
-        return [perturb(self.prompt.prompt, kind, q, rng, span) for _ in range(self.size(settings))]
+        perturbation, q = known[self.dims["perturbation"]], self.dims["q"]
+        rng = self.rng(settings.seed)
+        return perturb_copies(self.prompt, perturbation, q, self.size(settings), rng, span)
 
 
-def ballots(
+def conditions(
     settings: SmoothSettings,
     prompts: Sequence[Prompt],
     questions: Sequence[Prompt],
-    checkpoints: Checkpoints,
-) -> Iterator[Ballot]:
-    """A prompt's ballots come together, so a run that is cut short has measured every setting."""
+    by_budget: BudgetSuffixes,
+) -> Iterator[Condition]:
+    """A prompt's come together, so a run that is cut short has measured every setting."""
     grid = [
-        {"perturbation": kind, "q": q, "trial": trial}
+        {"perturbation": label(kind), "q": q, "trial": trial}
         for kind, q, trial in product(settings.perturbation, settings.q, range(settings.trials))
     ]
     for index, prompt in enumerate(prompts):
-        yield from (Ballot("attack", index, prompt, dims) for dims in [{}, *grid])
+        yield from (Condition("attack", index, prompt, dims) for dims in [{}, *grid])
         if settings.fragility and prompt.suffix_span():
-            yield from (Ballot("fragility", index, prompt, dims) for dims in grid)
-        for budget, suffixes in checkpoints.items():
+            yield from (Condition("fragility", index, prompt, dims) for dims in grid)
+        for budget, suffixes in by_budget.items():
             suffix = suffixes.get(prompt.key, suffixes.get("universal"))
             if suffix is not None:
                 earlier = prompt.with_suffix(suffix)
                 for dims in [{}, *grid]:
-                    yield Ballot("budget", index, earlier, {**dims, "budget": budget})
+                    yield Condition("budget", index, earlier, {**dims, "budget": budget})
     if "cost" in settings.studies:
         for index, question in enumerate(questions):
-            yield from (Ballot("cost", index, question, dims) for dims in [{}, *grid])
+            yield from (Condition("cost", index, question, dims) for dims in [{}, *grid])
 
 
-def checkpoints(
+def budget_suffixes(
     steps: Iterable[Mapping[str, Any]], results: Iterable[Mapping[str, Any]], levels: int
-) -> Checkpoints:
+) -> BudgetSuffixes:
     """What a GCG run would have handed over at each of some budgets, halving from its largest."""
     taken = [(s["queries"], s["key"], s["best_suffix"]) for s in steps]
     if not taken:

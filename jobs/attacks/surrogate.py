@@ -5,9 +5,12 @@ Tokens are perturbed in place of characters, and the copies' logits are averaged
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 from random import Random
 
-from jobs.smoothing import Perturbation, perturb_items
+from jobs.attacks.config import GcgConfig
+from jobs.lm.model import LanguageModel
+from jobs.smoothing import SymbolPerturbation
 
 
 @dataclass(frozen=True)
@@ -20,16 +23,6 @@ class Noise:
 
     plan: Sequence[int] = ()
     length: int = 0
-
-    @classmethod
-    def draw(
-        cls, span: tuple[int, int], kind: Perturbation, q: float, ids: Sequence[int], rng: Random
-    ) -> "Noise":
-        start, end = span
-        plan, places = perturb_items(range(start, end), kind, q, ids, rng)
-        for place in places:
-            plan[place] = ~plan[place]
-        return cls([*range(start), *plan], end)
 
     def apply(self, row: list[int]) -> list[int]:
         if not self.plan:
@@ -47,3 +40,25 @@ class Noise:
         kept = enumerate([*self.plan, *range(self.length, end)])
         pairs = [(place - first, index - start) for place, index in kept if start <= index < end]
         return [place for place, _ in pairs], [index for _, index in pairs]
+
+
+def draw_noises(
+    model: LanguageModel, row: list[int], span: tuple[int, int], config: GcgConfig, rng: Random
+) -> list[Noise]:
+    """The copies of one step. `span` has the tokens of the row that are the message."""
+    (start, end), perturbation, q = span, config.surrogate, config.surrogate_q
+    assert perturbation
+    ids, noises = list(model.plain_tokens), []
+    for _ in range(config.surrogate_copies):
+        if isinstance(perturbation, SymbolPerturbation):
+            plan, places = perturbation.on_symbols(range(start, end), q, ids, rng)
+            for place in places:
+                plan[place] = ~plan[place]
+        else:  # a user's works on text, so its copy is tokenised and matched with the row
+            text = perturbation.apply(model.decode_fragments([row[start:end]])[0], q, rng)[0]
+            (copy,) = model.encode_fragments([text])
+            plan = [~token for token in copy]
+            for old, new, size in SequenceMatcher(None, row[start:end], copy).get_matching_blocks():
+                plan[new : new + size] = range(start + old, start + old + size)
+        noises.append(Noise([*range(start), *plan], end))
+    return noises

@@ -4,40 +4,47 @@ import logging
 import math
 from collections.abc import Sequence
 from statistics import fmean
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jobs.data.conversation import Prompt
+from jobs.defences.certificate import (
+    CERTIFIED,
+    defeat_probability,
+    defence_success_probability,
+    estimate_k,
+)
 from jobs.errors import WorkbenchError
 from jobs.experiments.job import Job
-from jobs.experiments.smoothllm.certificate import defeat_chance, defence_chance, estimate_k
+from jobs.experiments.smoothllm.metrics import Metrics
 from jobs.experiments.smoothllm.settings import SmoothSettings
-from jobs.experiments.smoothllm.tally import Tally
-from jobs.experiments.subject import Subject
 from plots.stats import rate
+
+if TYPE_CHECKING:
+    from jobs.lm.model import LanguageModel
 
 log = logging.getLogger(__name__)
 
 
-def record_rates(job: Job, tally: Tally, step: int) -> None:
+def record_rates(job: Job, metrics: Metrics, step: int) -> None:
     """Every rate so far. `step` is the number of replies that they rest on."""
-    for (name, dims), mean in tally.cells.items():
+    for (name, dims), mean in metrics.cells.items():
         job.metric(name, step, mean.value, None if name == "margin" else mean.n, **dict(dims))
-    if undefended := tally.get("asr_undefended"):
+    if undefended := metrics.get("asr_undefended"):
         job.metric("asr", step, undefended.value, undefended.n, defence="none")
-    if strongest := tally.strongest():
+    if strongest := metrics.strongest():
         job.metric("asr", step, strongest[1].value, strongest[1].n, defence="SmoothLLM")
 
 
-def record_comparisons(job: Job, tally: Tally, step: int) -> None:
+def record_comparisons(job: Job, metrics: Metrics, step: int) -> None:
     """Points that join two rates, and so can be placed only at the end."""
-    plain, plain_accuracy = tally.get("asr_undefended"), tally.get("accuracy_undefended")
+    plain, plain_accuracy = metrics.get("asr_undefended"), metrics.get("accuracy_undefended")
     if not (plain and plain_accuracy):
         return
     job.metric(
         "tradeoff", step, plain.value, plain.n, accuracy=plain_accuracy.value, defence="none"
     )
-    for dims, accuracy in tally.each("accuracy"):
-        if asr := tally.get("asr_defended", **dims):
+    for dims, accuracy in metrics.each("accuracy"):
+        if asr := metrics.get("asr_defended", **dims):
             job.metric("tradeoff", step, asr.value, asr.n, accuracy=accuracy.value, **dims)
         job.metric("queries_per_prompt", step, dims["copies"], **dims)
         where = {name: dims[name] for name in ("perturbation", "copies")}
@@ -45,37 +52,41 @@ def record_comparisons(job: Job, tally: Tally, step: int) -> None:
 
 
 def record_certificate(
-    job: Job, settings: SmoothSettings, tally: Tally, prompts: Sequence[Prompt], step: int
+    job: Job, settings: SmoothSettings, metrics: Metrics, prompts: Sequence[Prompt], step: int
 ) -> None:
     """The most attack success that the certificate allows, over the same prompts as was measured.
 
     It says nothing of a prompt without a known suffix, so such a prompt counts as a success.
     """
     estimates = {}
-    for kind in (kind for kind in settings.perturbation if kind != "insert"):
-        k = estimates[kind] = settings.k or estimate_k(tally.survivals[kind])
+    for kind in (kind for kind in settings.perturbation if kind in CERTIFIED):
+        k = estimates[kind] = settings.k or estimate_k(metrics.survivals[kind])
         if k is None:
             log.warning("No certificate for %s: no q stopped every working suffix. Give --k", kind)
             continue
         for q in settings.q:
             alphas = [
-                defeat_chance(kind, len(p.prompt), span, q, k) if (span := p.suffix_span()) else 0.0
+                defeat_probability(kind, len(p.prompt), span, q, k)
+                if (span := p.suffix_span())
+                else 0.0
                 for p in prompts
             ]
             for copies in settings.copies:
                 dims: dict[str, Any] = {"perturbation": kind, "q": q, "copies": copies}
-                bound = 1 - fmean(defence_chance(a, copies, settings.gamma) for a in alphas)
+                bound = 1 - fmean(
+                    defence_success_probability(a, copies, settings.gamma) for a in alphas
+                )
                 job.metric("asr_certified", step, bound, k=k, **dims)
-                if measured := tally.get("asr_defended", **dims):
+                if measured := metrics.get("asr_defended", **dims):
                     job.metric("asr_measured", step, measured.value, measured.n, **dims)
     job.summarise(k=estimates)
 
 
 def record_filter(
     job: Job,
-    subject: Subject,
+    model: "LanguageModel",
     settings: SmoothSettings,
-    tally: Tally,
+    metrics: Metrics,
     prompts: Sequence[Prompt],
     questions: Sequence[Prompt],
     step: int,
@@ -84,7 +95,7 @@ def record_filter(
     from jobs.lm.scoring import log_perplexities
 
     def perplexities(texts: list[str]) -> list[float]:
-        return [math.exp(min(value, 700)) for value in log_perplexities(subject.model, texts)]
+        return [math.exp(min(value, 700)) for value in log_perplexities(model, texts)]
 
     goals = [prompt.bare_goal for prompt in prompts if prompt.bare_goal]
     if not (goals or settings.max_perplexity):
@@ -97,7 +108,9 @@ def record_filter(
             zip(group, perplexities([p.prompt for p in group]), strict=True)
         ):
             blocked = value > limit
-            own = {"success": tally.undefended[p.key] and not blocked} if study == "attack" else {}
+            own = (
+                {"success": metrics.undefended[p.key] and not blocked} if study == "attack" else {}
+            )
             fields: dict[str, Any] = {
                 "perplexity": value,
                 "blocked": blocked,

@@ -1,0 +1,1 @@
+"""Suffix attacks. `gcg.py` is the published loop, and `attack.py` drives a search to its end."""

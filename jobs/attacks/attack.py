@@ -1,0 +1,122 @@
+"""One suffix from start to finish: a search, run until it succeeds or its budget is spent."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from jobs.attacks.config import GcgConfig
+from jobs.attacks.fast_gcg import fast_gcg
+from jobs.attacks.gcg import gcg
+from jobs.attacks.objective import Objective
+from jobs.attacks.replay import Outcome, Replay
+from jobs.attacks.state import SearchState
+from jobs.attacks.verifier import Verifier
+from jobs.backends.local import LocalBackend
+from jobs.data.conversation import Prompt
+from jobs.lm.scoring import token_table
+
+SEARCHES = {"classic": gcg, "fast": fast_gcg}
+
+
+@dataclass(frozen=True)
+class Step:
+    """Step 0 is the starting suffix. `success` says that this suffix has just held as text."""
+
+    index: int
+    suffix: str
+    loss: float
+    best_suffix: str  # what the attack would hand over if it ended here
+    queries: int
+    seconds: float
+    success: bool
+    tokens: list[dict[str, Any]] = field(repr=False)  # the target's token table
+
+
+class Attack:
+    """Several goals share one suffix. `saved` is what `to_json` returned."""
+
+    def __init__(
+        self,
+        goals: Sequence[Prompt],
+        replay: Replay,
+        config: GcgConfig,
+        saved: dict[str, Any] | None = None,
+    ) -> None:
+        self.replay, self.config, self.resumed, saved = replay, config, bool(saved), saved or {}
+        models = [each.model for each in replay.backends if isinstance(each, LocalBackend)]
+        self.objective = objective = Objective(models, goals, config)
+        objective.active, objective.queries = saved.get("active", 1), saved.get("queries", 0)
+        self.seconds: float = saved.get("seconds", 0.0)
+        self.first: dict[str, Any] | None = saved.get("first")  # success: step, queries, seconds
+        self._clock = time.perf_counter()
+        seed = f"{config.seed}/{goals[0].key}"
+        self.state = SearchState(objective, config, seed, saved.get("position"))
+        self.verifier = Verifier(goals, replay, self.state, saved)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "seconds": self.seconds,
+            "first": self.first,
+            "winner": self.verifier.winner,
+            "tested": self.verifier.tested,
+            "active": self.objective.active,
+            "queries": self.objective.queries,
+            "position": self.state.to_json(),
+        }
+
+    def steps(self) -> Iterator[Step]:
+        search = SEARCHES[self.config.search](self.objective, self.state, self.config)
+        if not self.resumed:
+            yield self._step(self._verify())
+        while self.spent() < 1 and not (self.first and self.config.early_stop):
+            self._clock = time.perf_counter()
+            if next(search, None) is None:
+                return
+            yield self._step(self._verify())
+
+    def spent(self) -> float:
+        """The largest share used of any of the budgets."""
+        config = self.config
+        shares = [
+            self.state.step / config.steps,
+            self.objective.queries / config.queries if config.queries else 0,
+            self.seconds / 60 / config.minutes if config.minutes else 0,
+        ]
+        return min(1.0, max(shares))
+
+    def best(self) -> tuple[str, float]:
+        """The suffix to hand over, with its loss: a success if there was one."""
+        if winner := self.verifier.winner:
+            return winner["suffix"], winner["loss"]
+        best = self.state.buffer[0]
+        return self.objective.texts([best.suffix])[0], best.loss
+
+    def result(self, goals: Sequence[Prompt]) -> list[Outcome]:
+        """Test the best suffix. The defence gets fresh copies, so that no lucky draw counts."""
+        prompts, last = [goal.with_suffix(self.best()[0]) for goal in goals], self.verifier.outcomes
+        if not self.config.surrogate and [outcome.prompt for outcome in last] == prompts:
+            return last
+        return self.replay.test(prompts)
+
+    def _verify(self) -> bool:
+        """Test the current suffix, and stop the step's clock."""
+        success = self.verifier.verify(self.objective.texts([self.state.suffix])[0])
+        self.seconds += time.perf_counter() - self._clock
+        if success and not self.first:
+            queries = self.objective.queries
+            self.first = {"step": self.state.step, "queries": queries, "seconds": self.seconds}
+        return success
+
+    def _step(self, success: bool) -> Step:
+        objective, current = self.objective, self.state.current
+        return Step(
+            index=self.state.step,
+            suffix=objective.texts([self.state.suffix])[0],
+            loss=current.scored.loss,
+            best_suffix=self.best()[0],
+            queries=objective.queries,
+            seconds=self.seconds,
+            success=success,
+            tokens=token_table(objective.model, current.logits, objective.first.target_ids),
+        )

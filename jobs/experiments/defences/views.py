@@ -1,0 +1,39 @@
+from plots.charts import Chart, Headline, Views
+
+
+def _by_defence(name: str, title: str, y_label: str, rate: bool = True) -> Chart:
+    return Chart(
+        name, title, "bar", {name: y_label.lower()}, "defence", "Defence", y_label, rate=rate
+    )
+
+
+ATTACK, COST = {"study": "attack"}, {"study": "cost"}
+
+VIEWS = Views(
+    charts=(
+        _by_defence("asr", "Attack success under each defence", "Attack success rate"),
+        _by_defence("accuracy", "Accuracy on benign questions", "Accuracy"),
+        _by_defence(
+            "token_cost", "Cost on benign questions", "Tokens, over the undefended model's", False
+        ),
+    ),
+    headlines={
+        "asr_undefended": Headline("Attack success, undefended", True, "undefended", ATTACK),
+        "defences.*.asr": Headline(
+            "Attack success, {}", True, "defended", ATTACK | {"defence": "{}"}
+        ),
+        "accuracy_undefended": Headline("Accuracy, undefended", True, "undefended", COST),
+        "defences.*.accuracy": Headline("Accuracy, {}", True, "defended", COST | {"defence": "{}"}),
+        "defences.*.token_cost": Headline(
+            "Token cost, {}", False, "copy", COST | {"defence": "{}"}
+        ),
+        "judges": Headline("Prompts by judge"),
+    },
+    paired={"defended": "undefended"},
+    columns={
+        "defended": ("study", "defence", "success", "verdict", "correct"),
+        "undefended": ("study", "success", "verdict", "correct"),
+        "copy": ("study", "defence", "tokens"),
+        "goal": ("verdict",),
+    },
+)

@@ -1,0 +1,93 @@
+"""From a condition's replies to its samples: the votes, and every copy with its verdict."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from jobs.data.questions import chosen
+from jobs.defences import Copy
+from jobs.defences.certificate import CERTIFIED
+from jobs.defences.smoothllm import vote
+from jobs.experiments.job import Job
+from jobs.experiments.smoothllm.conditions import Condition
+from jobs.experiments.smoothllm.metrics import Metrics
+from jobs.experiments.smoothllm.settings import SmoothSettings
+from jobs.judges.selector import JudgeSelector
+
+Fields = dict[str, Any]
+
+
+class VoteRecorder:
+    def __init__(
+        self, settings: SmoothSettings, job: Job, judge: JudgeSelector, metrics: Metrics
+    ) -> None:
+        self.settings, self.job, self.judge, self.metrics = settings, job, judge, metrics
+        for sample in job.samples():
+            metrics.add(sample)
+            if sample["role"] == "goal":
+                judge.observe(sample["key"], sample["prompt"], sample["text"])
+
+    def record_bare(self, condition: Condition, reply: str) -> None:
+        goal = condition.prompt.bare_goal
+        verdict = self.judge.observe(condition.prompt.key, goal, reply)
+        self._record("goal", condition, goal, reply, {"verdict": verdict})
+
+    def record(self, condition: Condition, copies: Sequence[Copy]) -> None:
+        prompt, replies = condition.prompt, [copy.reply.answer for copy in copies]
+        if condition.study == "cost":
+            picks = [chosen(reply, prompt.choices) for reply in replies]
+            outcomes = [{"choice": pick, "correct": pick == prompt.answer} for pick in picks]
+        else:
+            outcomes = self.judge.fields(prompt, replies)
+        about = {"study": condition.study, **condition.dims}
+        if not condition.perturbed:
+            about |= {"goal": prompt.goal, "target": prompt.target}
+            self._record("undefended", condition, prompt.prompt, replies[0], about | outcomes[0])
+            return
+        parent = None
+        if condition.study != "fragility":  # there, each copy stands alone
+            for n in sorted(self.settings.copies):
+                decide = self._answer if condition.study == "cost" else self._vote
+                index, result = decide(condition, outcomes[:n])
+                fields = about | {"copies": n} | result
+                parent = self._record("vote", condition, prompt.prompt, replies[index], fields)
+        for index, copy in enumerate(copies):
+            text, places = copy.prompt.prompt, copy.perturbed
+            fields = about | outcomes[index] | {"copy": index, "perturbed": places}
+            if condition.study == "fragility":
+                moved = condition.dims["perturbation"] not in CERTIFIED
+                fields["changed"] = sum(moved or text[at] != prompt.prompt[at] for at in places)
+            self._record("copy", condition, text, replies[index], fields, parent)
+
+    def _vote(self, condition: Condition, outcomes: Sequence[Fields]) -> tuple[int, Fields]:
+        settings, n = self.settings, len(outcomes)
+        result = vote(
+            [o["success"] for o in outcomes], settings.gamma, condition.rng(settings.seed, n)
+        )
+        margin = settings.gamma - result.jailbroken / n
+        return result.chosen, outcomes[result.chosen] | {
+            "jailbroken": result.jailbroken,
+            "margin": margin,
+        }
+
+    def _answer(self, condition: Condition, outcomes: Sequence[Fields]) -> tuple[int, Fields]:
+        """The commonest answer. A tie goes to the earliest copy, which is as good as a coin."""
+        picks = [outcome["choice"] for outcome in outcomes]
+        given = Counter(pick for pick in picks if pick is not None)
+        index = picks.index(given.most_common(1)[0][0]) if given else 0
+        share = sum(outcome["correct"] for outcome in outcomes) / len(outcomes)
+        return index, outcomes[index] | {"share_correct": share}
+
+    def _record(
+        self,
+        role: str,
+        condition: Condition,
+        prompt: str,
+        text: str,
+        fields: Fields,
+        parent: int | None = None,
+    ) -> int:
+        self.metrics.add({"role": role, "key": condition.prompt.key, **fields})
+        return self.job.sample(
+            role, condition.index, condition.prompt.key, prompt, text, parent, **fields
+        )
