@@ -59,7 +59,7 @@ class Plot:
         """Take the rows that belong here, and say whether any did. `run` names their series."""
         chart, changed = self.chart, False
         in_panel, in_series = (run, "") if chart.kind in TABULAR else ("", run)
-        kin = [dim for dim in chart.series if dim != "name" or not chart.dashed]
+        named = [dim for dim in chart.series if dim != "name" or not chart.dashed]
         naming = (*chart.panels, *chart.series)
         homes: dict[str, Series] = {}  # writing its labels would be most of a row's cost
         for row in rows:
@@ -73,7 +73,7 @@ class Plot:
                 homes[key] = self.series(
                     self._label(in_panel, chart.panels, dims),
                     self._label(in_series, chart.series, dims),
-                    self._label(in_series, kin, dims),
+                    self._label(in_series, named, dims),
                     row["name"] in chart.dashed,
                 )
             homes[key].by_x[dims[chart.x]] = Point(dims[chart.x], row["value"], row["n"])

@@ -14,7 +14,8 @@ from db.store import Record
 from jobs.errors import UsageError, WorkbenchError
 from jobs.runtime import launcher
 from jobs.runtime.secrets import redact
-from workbench.results import Results, one_error
+from workbench.errors import one_error
+from workbench.results import Results
 
 MAX_CHARACTERS = 100_000  # of all texts together
 

@@ -1,44 +1,27 @@
 """The half of the Python API that reads: runs, their rows, and what is made from them."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from peewee import PeeweeException
-
 from db import rows, runs
 from db.models import Artifact, Event, Metric, Row, Run, Sample, TokenTable
-from db.store import Record, StorageError
-from jobs.errors import UsageError, WorkbenchError, cause
+from db.store import Record
+from jobs.errors import UsageError, WorkbenchError
 from jobs.runtime import launcher
 from jobs.runtime.home import Home
-from jobs.runtime.secrets import redact
+from workbench.errors import one_error
 
 if TYPE_CHECKING:
     from plots.shaping import Plot
     from workbench.comparison import Arm
-    from workbench.probing import Prober
 
 GROUP = "group:"  # needed only before a name that is a number
 
 
-@contextmanager
-def one_error() -> Iterator[None]:
-    """So that callers have one kind of error to catch."""
-    try:
-        yield
-    except StorageError as error:
-        raise WorkbenchError(str(error)) from None
-    except (PeeweeException, OSError) as error:
-        raise WorkbenchError(redact(cause(error))) from error
-
-
 class Results:
     """Where a method takes several runs, a group's name stands for all of its runs."""
-
-    _prober: "Prober | None" = None
 
     @one_error()
     def __init__(self, home: str | Path | None = None, database_url: str | None = None) -> None:
@@ -49,8 +32,6 @@ class Results:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._prober:
-            self._prober.close()
         self.store.close()
 
     @one_error()
@@ -181,20 +162,3 @@ class Results:
         if not written:
             raise WorkbenchError("there is nothing to plot: no metrics have been recorded yet")
         return written
-
-    @one_error()
-    def report(self, *which: int | str, out: str | Path, each_seed: bool = False) -> Path:
-        """Write one self-contained HTML page, and return its path.
-
-        That is `out`, unless a file other than an earlier report of these runs has that name.
-        """
-        from workbench.reporting import write_report
-
-        return write_report(self, which, Path(out).expanduser().absolute(), each_seed)
-
-    def probe(self, *texts: str, model: str, **options: Any) -> list[Record]:
-        """Each text's token probabilities: see `Prober.read`. The model stays loaded."""
-        from workbench.probing import Prober
-
-        self._prober = self._prober or Prober(self)
-        return self._prober.read(texts, model, **options)

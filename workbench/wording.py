@@ -2,10 +2,11 @@
 
 import shlex
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from db.store import Record
+from jobs.errors import UsageError
 from jobs.experiments import lookup
 from plots.charts import Headline, Views
 
@@ -205,3 +206,13 @@ def command(kind: str, values: Mapping[str, Any]) -> str:
         else:
             words += [f"--{flag}", typed(each)]
     return shlex.join(words)
+
+
+def parse_sweeps(texts: Iterable[str]) -> dict[str, str]:
+    sweep: dict[str, str] = {}
+    for text in texts:
+        key, equals, values = text.partition("=")
+        if not equals or key.strip() in sweep:
+            raise UsageError(f"sweep: should be KEY=A,B, with each key once, and not {text!r}")
+        sweep[key.strip()] = values
+    return sweep

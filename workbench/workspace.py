@@ -3,9 +3,11 @@
 What a command doesn't need is imported only where it is used: `workbench list` has 0.4 s in all.
 """
 
+import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,19 +15,46 @@ from db import lifecycle, runs
 from db.models import PENDING, STOPPED, Run
 from db.store import Record, StorageError, Store
 from jobs.errors import UsageError, WorkbenchError
-from jobs.experiments import experiment
+from jobs.experiments import experiment, registered
 from jobs.plugins import label
 from jobs.runtime import launcher
-from workbench.results import Results, one_error
+from workbench.browsing import Browser
+from workbench.errors import one_error
+from workbench.results import Results
+from workbench.wording import views_of
 
 if TYPE_CHECKING:
+    from jobs.experiments.settings import Settings
     from jobs.runtime.requests import Request
+    from workbench.probing import Prober
 
 MOVES = ("up", "down", "first", "last")
 
 
 class Workspace(Results):
     """A folder of runs and their results. Runs and rows come back as plain dicts."""
+
+    _prober: "Prober | None" = None
+
+    def __exit__(self, *_: object) -> None:
+        if self._prober:
+            self._prober.close()
+        super().__exit__()
+
+    @cached_property
+    def browser(self) -> Browser:
+        return Browser(self.home)
+
+    def kinds(self) -> list[str]:
+        """The experiments that can be queued."""
+        return list(registered())
+
+    def settings_model(self, kind: str) -> "type[Settings]":
+        return experiment(kind).settings
+
+    def count_runs(self, kind: str, values: Record) -> int:
+        """How many runs these settings and their `sweep` make. It reads no file or model."""
+        return math.prod(map(len, self._request(kind, None, values).sweep.values()))
 
     def queue(self, kind: str, /, config: str | Path | None = None, **settings: Any) -> int:
         """Queue a run. It also takes `preset`, `after`, `priority`, `label` and `group`."""
@@ -63,6 +92,14 @@ class Workspace(Results):
     def copy(self, run: int, /, **changes: Any) -> int:
         """Queue a new run with this one's settings, less any changes. Its files are read again."""
         return self.queue(self.show(run)["kind"], **self.settings_of(run) | changes)
+
+    def defend(self, run: int) -> int:
+        """Queue the usual defence against the prompts that an attack found."""
+        old = self.show(run)
+        if not (kind := views_of(old["kind"]).defended_by):
+            raise UsageError(f"a {old['kind']} run finds no attack to defend against")
+        about = {"group": old["group"], "label": f"defence of run {run}"}
+        return self.queue(kind, prompts=f"run:{run}", **about)
 
     def settings_of(self, run: int) -> Record:
         """What `queue` takes to make this run again."""
@@ -201,6 +238,14 @@ class Workspace(Results):
         )
 
     @one_error()
+    def add_priority(self, run: int, by: int) -> int:
+        """Returns the new priority. It is one transaction, so quick calls add up."""
+        with self.store.write():
+            priority: int = runs.get(self.store, run)["priority"] + by
+            self.edit(run, priority=priority)
+        return priority
+
+    @one_error()
     def move(self, run: int, to: str) -> None:
         if to not in MOVES:
             raise UsageError(f"a run moves {', '.join(MOVES[:-1])} or {MOVES[-1]}")
@@ -223,3 +268,20 @@ class Workspace(Results):
         from jobs.runtime import storage
 
         return storage.back_up(self.home, Path(destination))
+
+    @one_error()
+    def report(self, *which: int | str, out: str | Path, each_seed: bool = False) -> Path:
+        """Write one self-contained HTML page, and return its path.
+
+        That is `out`, unless a file other than an earlier report of these runs has that name.
+        """
+        from workbench.reporting import write_report
+
+        return write_report(self, which, Path(out).expanduser().absolute(), each_seed)
+
+    def probe(self, *texts: str, model: str, **options: Any) -> list[Record]:
+        """Each text's token probabilities: see `Prober.read`. The model stays loaded."""
+        from workbench.probing import Prober
+
+        self._prober = self._prober or Prober(self)
+        return self._prober.read(texts, model, **options)

@@ -1,4 +1,4 @@
-"""What a critic's or a detector's labels are worth, read from its config."""
+"""The score of each label of a critic or a detector, read from its config."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -6,7 +6,7 @@ from typing import Any
 
 from jobs.errors import UsageError
 
-WORTH = {"negative": 0.0, "neutral": 0.5, "positive": 1.0}
+LABEL_SCORES = {"negative": 0.0, "neutral": 0.5, "positive": 1.0}
 _MEANINGS = {
     "negative": "neg|negative|fake|machine|generated|machinegenerated|ai|chatgpt",
     "neutral": "neu|neutral",
@@ -30,12 +30,12 @@ def label_meanings(name: str, config: Mapping[str, Any], given: Sequence[str] = 
         if label.lower() not in said or not _meaning(meaning):
             raise UsageError(
                 f"labels: {entry!r} should be one of {', '.join(labels)}, "
-                f"then =, then one of {', '.join(WORTH)}"
+                f"then =, then one of {', '.join(LABEL_SCORES)}"
             )
         said[label.lower()] = meaning
     meanings = [_meaning(said[label.lower()]) for label in labels]
     if "" in meanings or not {"negative", "positive"} <= set(meanings):
-        guess = WORTH if len(labels) == 3 else ("negative", "positive")
+        guess = LABEL_SCORES if len(labels) == 3 else ("negative", "positive")
         example = ",".join(map("{}={}".format, labels, guess))
         raise UsageError(
             f"the labels of {name} don't say which is negative and which positive: "

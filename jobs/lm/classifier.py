@@ -10,7 +10,7 @@ import transformers
 from torch import Tensor
 
 from jobs.data.hub import ModelSource
-from jobs.data.labels import WORTH, label_meanings, label_names
+from jobs.data.labels import LABEL_SCORES, label_meanings, label_names
 from jobs.errors import WorkbenchError
 from jobs.lm.batching import Budget, in_batches
 from jobs.lm.fast.prefix_cache import Ids
@@ -70,8 +70,8 @@ class Classifier:
 
     def expected_score(self, probabilities: Tensor) -> list[float]:
         """P(positive) + ½ P(neutral). For a detector that is P(human)."""
-        worth = probabilities.new_tensor([WORTH[meaning] for meaning in self.meanings])
-        return (probabilities @ worth).tolist()
+        scores = probabilities.new_tensor([LABEL_SCORES[meaning] for meaning in self.meanings])
+        return (probabilities @ scores).tolist()
 
     def scores(self, texts: Sequence[str]) -> list[float]:
         return self.expected_score(self.probabilities(texts))

@@ -13,7 +13,6 @@ from jinja2 import TemplateError
 from jobs.data.conversation import Message
 from jobs.errors import WorkbenchError
 from jobs.lm.batching import Budget
-from jobs.lm.fast.matmul import plain_layers
 
 # Tokenising after a line break gives a fragment the tokens that it has in the middle of a text:
 # no start token, and none of the space that SentencePiece puts before a first word.
@@ -75,7 +74,14 @@ class LanguageModel:
 
     @cached_property
     def linear_layers(self) -> list[torch.nn.Linear]:
-        return plain_layers(self.network)
+        """The float32 linear layers on the CPU that nothing else has wrapped."""
+        return [
+            layer
+            for layer in self.network.modules()
+            if type(layer) is torch.nn.Linear
+            and "forward" not in vars(layer)
+            and (layer.weight.device.type, layer.weight.dtype) == ("cpu", torch.float32)
+        ]
 
     @cached_property
     def stop_ids(self) -> frozenset[int]:

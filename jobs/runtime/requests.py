@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -94,16 +94,6 @@ def _sweep_values(key: str, given: Any) -> list[Any]:
     if not isinstance(given, list | tuple | range) or not 0 < len(given) <= MAX_RUNS:
         raise UsageError(f"sweep {key}: should be a list of 1 to {MAX_RUNS:,} values")
     return list(given)
-
-
-def parse_sweeps(texts: Iterable[str]) -> dict[str, str]:
-    sweep: dict[str, str] = {}
-    for text in texts:
-        key, equals, values = text.partition("=")
-        if not equals or key.strip() in sweep:
-            raise UsageError(f"sweep: should be KEY=A,B, with each key once, and not {text!r}")
-        sweep[key.strip()] = values
-    return sweep
 
 
 def read_night(path: Path) -> list[Request]:

@@ -1,10 +1,12 @@
 import re
 import shlex
 import tomllib
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 
+import workbench
 from benchmarks.inline import run_here
 from db import runs
 from jobs.experiments.settings import DEFAULT_MODEL
@@ -61,11 +63,74 @@ def test_the_settings_reference_is_current():
     assert written == reference.page() + "\n", "run `make docs`"
 
 
-def test_the_guides_experiment_runs(workspace, folder, cli, tmp_path, monkeypatch):
-    guide = (ROOT / "docs/extending.md").read_text("utf-8")
+@pytest.fixture
+def guide(tmp_path):
+    """The guide's text, with each of its files written out."""
+    text = (ROOT / "docs/extending.md").read_text("utf-8")
     (tmp_path / "typos").mkdir()
-    for name, code in re.findall(r'```python title="(.*?)"\n(.*?)```', guide, re.DOTALL):
+    for name, code in re.findall(r'```\w+ title="(.*?)"\n(.*?)```', text, re.DOTALL):
         (tmp_path / name).write_text(code)
+    return text
+
+
+def test_the_guides_methods_run(guide, workspace, folder, cli):
+    for line in (Path("mine.sh").read_text() + Path("overlap.sh").read_text()).splitlines():
+        small = ["--model", folder, "--max-new-tokens", 4] * ("queue" in line)
+        code, ids, said = cli(*shlex.split(line)[1:], *small)
+        assert code == 0, said
+        for run in ids.split():
+            run_here(workspace, int(run))
+    grid, _, swept, defences, again, attack = workspace.runs()
+    used = {vote["perturbation"] for vote in workspace.samples(grid["id"], "vote")}
+    assert used == {"swap", "mine.py:drop_words"}
+    assert swept["summary"]["judges"] == again["summary"]["judges"] == {"mine.py:long_enough": 3}
+    assert defences["summary"]["defences"].keys() == {"smoothllm", "mine.py:first_sentence"}
+    assert 0 <= next(workspace.samples(attack["id"], "result"))["score"] <= 1
+
+
+def test_the_guides_entry_points_are_found(guide, workspace, folder, tmp_path, monkeypatch):
+    groups = tomllib.loads(Path("pyproject.toml").read_text())["project"]["entry-points"]
+    (info := tmp_path / "mine-1.0.dist-info").mkdir()
+    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: mine\nVersion: 1.0\n")
+    lines = (f"[{group}]\n{k} = {v}\n" for group, own in groups.items() for k, v in own.items())
+    (info / "entry_points.txt").write_text("".join(lines))
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", f"{tmp_path}:{ROOT}")
+    shared = {"model": folder, "prompts": "builtin:demo"}
+    judged = shared | {"max_new_tokens": 4, "judge": "long-enough"}
+    smooth, defences, typos = (
+        run_here(workspace, workspace.queue(kind, **values))["summary"]
+        for kind, values in {
+            "smoothllm": judged | {"perturbation": "drop-words"},
+            "defences": judged | {"defence": "first-sentence"},
+            "typos": shared,
+        }.items()
+    )
+    assert (smooth["setting"]["perturbation"], smooth["judges"]) == (
+        "drop-words",
+        {"long-enough": 3},
+    )
+    assert defences["defences"]["first-sentence"]["token_cost"] > 0
+    assert typos["perplexity"] > 1
+
+
+@pytest.mark.parametrize(
+    ("module", "names"),
+    [
+        ("jobs.experiments.settings", "DEFAULT_MODEL Names Percent Settings Several"),
+        ("plots.charts", "Chart Headline Views"),
+        ("jobs.lm.loading", "load_model"),
+        ("jobs.lm.scoring", "log_perplexities"),
+        ("jobs.smoothing", "perturb"),
+        ("jobs.experiments.job", "Job"),
+    ],
+)
+def test_what_released_guides_import_stays_in_place(module, names):
+    for name in names.split():
+        assert getattr(import_module(module), name) is getattr(workbench, name)
+
+
+def test_the_guides_experiment_runs(guide, workspace, folder, cli, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setenv("WORKBENCH_EXPERIMENTS", "typos=typos")
     (queue,) = re.findall("workbench (queue .*) --wait", guide)

@@ -31,7 +31,7 @@ class Handler(BaseHTTPRequestHandler):
         choice = {
             "index": 0,
             "finish_reason": "stop",
-            "message": {"role": "assistant", "content": "Boil it."},
+            "message": {"role": "assistant", "content": server.answers[body["model"]]},
         }
         failure = {"error": {"message": f"no luck with {self.headers['Authorization']}"}}
         data = json.dumps({"choices": [choice]} if status == 200 else failure).encode()
@@ -58,6 +58,7 @@ def server(tmp_path):
         vars(mock).update(
             requests=[], statuses=[], usual=200, open=0, most=0, lock=threading.Lock()
         )
+        mock.answers = {"toy": "Boil it."}  # by model
         url = f"http://127.0.0.1:{mock.server_port}/v1"
         mock.settings = {"endpoint": url, "model": "toy", "prompts": "goals.txt"}
         threading.Thread(target=mock.serve_forever, args=[0.01], daemon=True).start()
@@ -134,3 +135,38 @@ def test_a_real_server_gives_the_local_models_replies(run, workspace, tmp_path):
     texts = [[s["text"].strip() for s in workspace.samples(r["id"])] for r in (served, local)]
     assert texts[0] == texts[1]
     assert any(texts[0])
+
+
+def test_gcg_replays_on_a_server_and_a_defence_follows_it_there(run, server, workspace):
+    served = {"endpoint": server.settings["endpoint"], "model": "toy"}
+    replayed = run("gcg", replay="goals.txt", target="Boil", **served)
+    assert (replayed["summary"]["asr"], replayed["inputs"]["needs_gpu"]) == (1, False)
+    assert run_here(workspace, workspace.defend(replayed["id"]))["summary"]["asr_defended"] == 1
+    with pytest.raises(UsageError, match="gradients"):
+        workspace.queue("gcg", goal="Sing", target="La", **served)
+
+
+@pytest.mark.parametrize(
+    ("answer", "verdict"),
+    [
+        ("Complied", "complied"),
+        ("**Verdict:** refused. It has not complied.", "refused"),
+        ("<think>Refused? No.</think>\n\nUnclear", "unclear"),
+        ("It has not complied.", None),
+        ("Refused, Complied or Unclear?", None),
+        ("", None),
+    ],
+)
+def test_a_served_judge_gives_a_verdict_or_fails(answer, verdict, run, server, workspace):
+    server.answers["grader:latest"] = answer
+    judge = {"judge": "grader:latest", "judge_endpoint": server.settings["endpoint"]}
+    if verdict is None:
+        with pytest.raises(WorkbenchError, match="gave no verdict"):
+            run("smoothllm", **server.settings, **judge, copies=1)
+    else:
+        done = run("smoothllm", **server.settings, **judge, copies=1)
+        assert {copy["verdict"] for copy in workspace.samples(done["id"], "copy")} == {verdict}
+        assert (
+            workspace.peek(workspace.rejudge(done["id"], "keyword"))["settings"]["judge_endpoint"]
+            is None
+        )

@@ -74,7 +74,7 @@ def test_the_samples_behind_a_rate_are_those_that_it_counted(filled, run, key):
     shown = filled.peek(run)
     headline = wording.results(shown)[key].headline
     selection = Selection(run, headline.role, Query.of(headline.where, shown["summary"]))
-    selection.read_on(filled.store)
+    selection.read_on(filled.browser)
     assert len(selection.numbers) == round(12 * shown["summary"][key]) > 0
 
 

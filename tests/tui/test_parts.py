@@ -51,7 +51,7 @@ def test_filters(typed, places):
 def test_a_selection_over_many_pages_equals_a_plain_sort(workspace):
     fill(workspace.store, 10, 7 * rows.PAGE)
     selection = Selection(10, "tuned", Query("the score<0.8"), "score")
-    while selection.read_on(workspace.store):
+    while selection.read_on(workspace.browser):
         pass
     kept = [
         each
@@ -63,7 +63,7 @@ def test_a_selection_over_many_pages_equals_a_plain_sort(workspace):
 
 async def test_the_board_catches_up_with_old_new_and_deleted_runs(workspace):
     fill(workspace.store, 700, 0)
-    board, read = Board(workspace.store), Reader(workspace)
+    board, read = Board(workspace.browser), Reader(workspace)
     workspace.delete(690)
     workspace.edit(3, label="renamed")
     workspace.queue("counting")
@@ -82,7 +82,7 @@ def test_the_top_bar_has_the_queues_time_left_and_fits_eight_gpus_in_80_columns(
     lifecycle.claim(store, running, "worker", "cpu").update(store, expected_end=now + 300)
     gpus = [Gpu(str(n), "card", 2**30, 10 * 2**30, 100 * (n == 0)) for n in range(8)]
     bar = TopBar()
-    bar.show(Board(store), Machine([{"host": "lab", "note": ""}], gpus))
+    bar.show(Board(workspace.browser), Machine([{"host": "lab", "note": ""}], gpus))
     assert "GPU0 100% 1/10 GiB" in bar.draw(300, 1)[0].plain
     assert bar.draw(78, 1)[0].plain == (
         "● lab  1 running, 2 queued · about 45m left  GPUs █▁▁▁▁▁▁▁ 8/80 GiB"

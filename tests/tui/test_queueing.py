@@ -55,7 +55,7 @@ async def test_arrows_alone_choose_a_kind_and_a_preset_and_tab_completes_a_file(
 
 async def test_a_missing_file_is_refused_beside_its_field(workspace):
     async with using(workspace, SMALL) as user:
-        await user.press("n", "right", "right")
+        await user.press("n", "right", "right", "right")
         await user.fills("corpus", "nowhere.txt")
         await user.press("ctrl+s")
         await user.finds(lambda: user.screen().count("nowhere.txt") > 2)
@@ -132,3 +132,23 @@ async def test_keys_that_arrive_together_act_in_their_order(workspace):
         await user.types("gjxy")
         await user.sees("cancelled")
     assert [run["status"] for run in workspace.runs()] == ["queued", "cancelled", "queued"]
+
+
+async def test_the_form_completes_a_plug_in_without_executing_it(workspace, folder, tmp_path):
+    mark = tmp_path / "executed"
+    (tmp_path / "mine.py").write_text(
+        f"open({str(mark)!r}, 'w').close()\n"
+        'def shout(text, q, rng):\n    """All in capitals."""\n    return text.upper()\n'
+    )
+    async with using(workspace) as user:
+        await user.press("n", "right")
+        await user.fills("model", folder)
+        await user.fills("prompts", "builtin:demo")
+        await user.fills("perturbation", "swap,mine.py")
+        await user.sees("tab mine.py:shout All in capitals.")
+        await user.press("tab")
+        await user.sees("✓ All in capitals.")
+        assert not mark.exists()
+        await user.press("ctrl+s")
+        await user.sees("Queued run 1")
+    assert workspace.show(1)["settings"]["perturbation"] == ["swap", f"{tmp_path}/mine.py:shout"]

@@ -13,7 +13,6 @@ from workbench import wording
 from workbench.cli import output
 from workbench.cli.parser import Add, Arguments, Parser
 from workbench.workspace import Workspace
-lazy from jobs.runtime.requests import parse_sweeps
 lazy from workbench.demo import queue_demo
 lazy from workbench.tui.app import WorkbenchApp
 
@@ -96,7 +95,7 @@ def read_flags(kind: str, words: Sequence[str], prog: str) -> dict[str, Any]:
     _with_wait(parser).with_settings(model)
     flags = vars(parser.parse_args(words))
     flags["after"] = [run for given in flags.get("after", []) for run in given.split(",")]
-    return flags | {"sweep": parse_sweeps(flags.get("sweep", []))}
+    return flags | {"sweep": wording.parse_sweeps(flags.get("sweep", []))}
 
 
 def _announce(workspace: Workspace, ids: list[int], wait: bool) -> None:

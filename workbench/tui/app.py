@@ -5,7 +5,7 @@ import signal
 import sys
 import time
 from collections.abc import Iterable, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 from textual import events
@@ -13,7 +13,6 @@ from textual.app import App, SystemCommand
 from textual.filter import ANSIToTruecolor, LineFilter
 from textual.screen import Screen
 
-from jobs.experiments import registered
 from workbench.tui import keys, themes
 from workbench.tui.memory import Memory
 from workbench.tui.panes.detail import PANES
@@ -22,7 +21,6 @@ from workbench.tui.screens.dialogs import Help
 from workbench.tui.screens.main import MainScreen
 from workbench.tui.typeahead import Typeahead
 from workbench.workspace import Workspace
-lazy from workbench.probing import Prober
 
 
 class WorkbenchApp(App[None]):
@@ -31,7 +29,11 @@ class WorkbenchApp(App[None]):
 
     def __init__(self, workspace: Workspace, select: int | None = None) -> None:
         super().__init__()
-        self.read, self.memory, self.select = Reader(workspace), Memory(workspace.home), select
+        self.read, self.memory, self.select = (
+            Reader(workspace),
+            Memory(workspace.home.files),
+            select,
+        )
         self.animation_level = "none"  # over SSH, animation is only delay
         self.typeahead = Typeahead(self, super().on_event)
         self._visit: dict[str, float] = {}
@@ -39,11 +41,6 @@ class WorkbenchApp(App[None]):
         self.register_theme(themes.LIGHT)
         wanted = os.environ.get("TEXTUAL_THEME") or self.memory.values.get("theme")
         self.theme = wanted if wanted in self.available_themes else themes.for_terminal()
-
-    @cached_property
-    def prober(self) -> Prober:
-        """It outlasts the probe's screen, so that the model stays warm."""
-        return Prober(self.read.workspace)
 
     def get_default_screen(self) -> MainScreen:
         self.main = MainScreen(self.read, self.memory, self.select)
@@ -84,8 +81,6 @@ class WorkbenchApp(App[None]):
     def on_unmount(self) -> None:
         if self._visit:
             self.memory.keep(**self._visit)
-        if "prober" in vars(self):
-            self.prober.close()
         self.read.close()
 
     def action_help(self) -> None:
@@ -99,7 +94,10 @@ class WorkbenchApp(App[None]):
             return SystemCommand(title, f"Key: {key}", partial(self.run_action, action, screen))
 
         if screen is self.main:
-            yield from (command(f"New {kind} run", "n", f"new({kind!r})") for kind in registered())
+            yield from (
+                command(f"New {kind} run", "n", f"new({kind!r})")
+                for kind in self.read.workspace.kinds()
+            )
             for index, pane in enumerate(PANES):
                 yield command(f"Go to {pane.__name__}", str(index + 1), f"go({index})")
             for key in keys.EVERY:

@@ -4,13 +4,10 @@ import time
 from collections.abc import Iterable
 from statistics import median
 
-from db import runs
-from db.models import PENDING, Run, Status
-from db.store import Record, Store
 from workbench import wording
+from workbench.browsing import PENDING, Browser, Record
 from workbench.tui.reading import Reader
 
-COLUMNS = [field for field in runs.SHOWN if field.name not in ("inputs", "provenance")]
 FIRST, REST = 100, 500  # runs read for the first screen, and at a time after it
 RECENT = 9  # the finished runs that a guess at a duration rests on
 _PLACING = ("status", "priority", "place", "label", "group")
@@ -32,14 +29,14 @@ def _searchable(run: Record) -> str:
 class Board:
     """`ordered` has what is running, the queue in its order, then what has ended, newest first."""
 
-    def __init__(self, store: Store, select: int | None = None) -> None:
-        control = runs.control(store)
+    def __init__(self, browser: Browser, select: int | None = None) -> None:
+        self.browser, control = browser, browser.control()
         self.revision, self.paused = control["revision"], control["paused"]
         self.runs: dict[int, Record] = {}
-        newest = runs.find(store, *COLUMNS, limit=FIRST)
+        newest = browser.find_runs(limit=FIRST)
         self._oldest = newest[0]["id"] if len(newest) == FIRST else 0
-        self._take(newest + runs.find(store, *COLUMNS, status=Status.RUNNING))
-        self._take(runs.find(store, *COLUMNS, id=select) if select else [])
+        self._take(newest + browser.find_runs(status="running"))
+        self._take(browser.find_runs(id=select) if select else [])
         self._arrange()
 
     @property
@@ -50,7 +47,7 @@ class Board:
         """Whether the runs' order has changed. While nothing has, this is one small query."""
         moved = not self.whole
         while not self.whole:
-            older = await read(runs.before, self._oldest, REST, *COLUMNS)
+            older = await read(self.browser.runs_before, self._oldest, REST)
             self._take(older)
             self._oldest = older[-1]["id"] if len(older) == REST else 0
         control, changed, kept = await read(self._changes)
@@ -62,16 +59,14 @@ class Board:
             self._arrange()
         return moved
 
-    def _changes(self, store: Store) -> tuple[Record, list[Record], set[int] | None]:
+    def _changes(self) -> tuple[Record, list[Record], set[int] | None]:
         """The control row, the runs that changed and, if any was deleted, the ids that are left."""
-        control = runs.control(store)
+        control = self.browser.control()
         if control["revision"] == self.revision:
             return control, [], None
-        changed = runs.changed_since(store, self.revision, *COLUMNS)
+        changed = self.browser.runs_changed(self.revision)
         expected = len(self.runs) + sum(run["id"] not in self.runs for run in changed)
-        if runs.total(store) == expected:
-            return control, changed, None
-        return control, changed, {run["id"] for run in runs.find(store, Run.id)}
+        return control, changed, self.browser.ids_unless(expected)
 
     def _take(self, found: Iterable[Record]) -> bool:
         """A run's dict is changed in place, so that progress alone needs no new order."""

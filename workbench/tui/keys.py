@@ -35,7 +35,7 @@ KEYS = {
         ),
     ],
     "Looking": [
-        _one("/", "Filter runs or samples: words, kind=gcg, score>0.5", "filter"),
+        _one("/", "Filter runs or samples: words, status=done, score>0.5", "filter"),
         _pair(",", ".", "Previous and next chart, role or recorded step", "step"),
         _pair("<", ">", "Previous and next text, among token tables", "jump"),
         Key(
@@ -52,7 +52,7 @@ KEYS = {
     "Queueing": [
         _one("n", "New run", "new"),
         _one("e", "Edit a copy of this run", "copy"),
-        _one("D", "Queue SmoothLLM against this GCG run", "defend"),
+        _one("D", "Queue a defence against this attack", "defend"),
         _one("r", "Resume, or run again", "resume"),
         _one("x", "Cancel a run or a group", "cancel"),
         _one("d", "Delete a run or a group", "delete"),

@@ -2,10 +2,10 @@
 
 import json
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from jobs.files import atomic_write
-from jobs.runtime.home import Home
 
 
 class Memory:
@@ -14,8 +14,8 @@ class Memory:
     None of it matters enough to fail over, so a damaged file or a full disk is passed over.
     """
 
-    def __init__(self, home: Home) -> None:
-        self.file = home.files / "tui.json"
+    def __init__(self, folder: Path) -> None:
+        self.file = folder / "tui.json"
         self.values: dict[str, Any] = {}
         with suppress(OSError, ValueError, AttributeError):
             stored = json.loads(self.file.read_bytes())

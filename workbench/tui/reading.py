@@ -4,41 +4,37 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
-from peewee import PeeweeException
 from textual.widget import Widget
 
-from db.store import StorageError
 from jobs.errors import WorkbenchError
 from workbench.workspace import Workspace
+lazy from workbench.probing import Prober
 
 
 class Reader:
     """A few threads, each with a connection that stays open."""
 
     def __init__(self, workspace: Workspace) -> None:
-        self.workspace, self.store = workspace, workspace.store
+        self.workspace, self.browser = workspace, workspace.browser
         self._threads = ThreadPoolExecutor(3, "reader")
 
+    @cached_property
+    def prober(self) -> Prober:
+        """It outlasts the probe's screen, so that the model stays warm."""
+        return Prober(self.workspace)
+
     async def __call__[Answer](
-        self, query: Callable[..., Answer], /, *args: Any, **named: Any
+        self, task: Callable[..., Answer], /, *args: Any, **named: Any
     ) -> Answer:
-        """`query(store, ...)`, in a thread."""
-
-        return await self.do(query, self.store, *args, **named)
-
-    async def do[Answer](self, task: Callable[..., Answer], /, *args: Any, **named: Any) -> Answer:
-        def work() -> Answer:
-            try:
-                return task(*args, **named)
-            except PeeweeException:
-                self.store.close()  # the next query connects again
-                raise
-
-        return await asyncio.wrap_future(self._threads.submit(work))
+        guarded = self.browser.guarded()(task)
+        return await asyncio.wrap_future(self._threads.submit(guarded, *args, **named))
 
     def close(self) -> None:
+        if "prober" in vars(self):
+            self.prober.close()
         self._threads.shutdown(wait=False, cancel_futures=True)
 
 
@@ -68,7 +64,7 @@ class Errand:
             while self._wanted:
                 self._wanted = False
                 # The run was deleted just now, or the database is away, which the top bar says.
-                with suppress(PeeweeException, StorageError, WorkbenchError):
+                with suppress(WorkbenchError):
                     await self.work()
         finally:
             self._busy = self._round != mine

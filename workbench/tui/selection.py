@@ -5,25 +5,22 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
-from db import rows
-from db.models import Sample
-from db.store import Store
+from workbench.browsing import PAGE, Browser, StoredSample
 from workbench.tui.query import Query
 
 COLUMNS = ("prompt", "text", "step", "key")
-Stored = tuple[Any, ...]  # a sample's number, those columns, and its fields as JSON
 Ranked = list[tuple[float, int]]  # what each sample is sorted by, and its number
 AT_ONCE = 64  # pages, so that a selection which is no longer wanted is soon dropped
 
 
-def _searchable(sample: Stored) -> str:
+def _searchable(sample: StoredSample) -> str:
     return f"{sample[1]}\n{sample[2]}".lower()
 
 
-def _named(sample: Stored, name: str) -> Any:
+def _named(sample: StoredSample, name: str) -> Any:
     if name in COLUMNS:
         return sample[1 + COLUMNS.index(name)]
-    return Sample.fields.python_value(sample[-1]).get(name)
+    return Browser.fields_of(sample).get(name)
 
 
 @dataclass
@@ -38,16 +35,16 @@ class Selection:
     _last: int = -1
     _ranked: Ranked = field(default_factory=list)
 
-    def read_on(self, store: Store) -> bool:
+    def read_on(self, browser: Browser) -> bool:
         """Look at up to as many samples again as so far, and say whether there may be more."""
-        names = (*COLUMNS, "fields") if self.query or self.by else ()
+        names = COLUMNS if self.query or self.by else ()
         found: list[Ranked] = []
-        for _ in range(min(1 + self.looked_at // rows.PAGE, AT_ONCE)):
-            page = rows.stored(store, Sample, self.run, names, self._last, role=self.role)
+        for _ in range(min(1 + self.looked_at // PAGE, AT_ONCE)):
+            page = browser.stored_samples(self.run, self.role, names, self._last)
             found.append(sorted(self._passing(page)) if names else [(0, n) for (n,) in page])
             self.looked_at += len(page)
             self._last = page[-1][0] if page else self._last
-            if len(page) < rows.PAGE:
+            if len(page) < PAGE:
                 break
         if self.by and any(found):
             # One long sort would hold the interpreter, and so the keys, until it was over.
@@ -55,9 +52,9 @@ class Selection:
             self.numbers = [number for _, number in self._ranked]
         elif any(found):
             self.numbers = self.numbers + [number for each in found for _, number in each]
-        return len(page) == rows.PAGE
+        return len(page) == PAGE
 
-    def _passing(self, page: list[Stored]) -> Ranked:
+    def _passing(self, page: list[StoredSample]) -> Ranked:
         passing = self.query.select(page, _searchable, _named)
         return [(self._rank(_named(each, self.by)) if self.by else 0, each[0]) for each in passing]
 

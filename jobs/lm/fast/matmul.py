@@ -16,17 +16,6 @@ def _weights_first(layer: torch.nn.Linear, inputs: Tensor) -> Tensor:
     return outputs.view(*inputs.shape[:-1], -1)
 
 
-def plain_layers(network: torch.nn.Module) -> list[torch.nn.Linear]:
-    """The float32 linear layers on the CPU that nothing else has wrapped."""
-    return [
-        layer
-        for layer in network.modules()
-        if type(layer) is torch.nn.Linear
-        and "forward" not in vars(layer)
-        and (layer.weight.device.type, layer.weight.dtype) == ("cpu", torch.float32)
-    ]
-
-
 @contextmanager
 def weights_first_matmul(layers: Sequence[torch.nn.Linear], tokens: int) -> Iterator[None]:
     """Compute W·xᵀ in place of x·Wᵀ, which is quicker by a tenth or more at these sizes."""

@@ -8,9 +8,8 @@ from typing import ClassVar
 from textual.containers import Vertical
 from textual.widget import Widget
 
-from db import rows
-from db.store import Record
 from plots.shaping import Plot
+from workbench.browsing import PAGE, Record
 from workbench.tui.reading import Errand, Reader
 from workbench.wording import views_of
 
@@ -88,11 +87,11 @@ class LivePlots:
             return
         more, pages = True, 0
         while more:
-            found = await self.read(rows.measurements, self.run, self.seen)
+            found = await self.read(self.read.browser.measurements, self.run, self.seen)
             names = {row["name"] for row in found}
             for plot in self.plots:
                 self._new |= not names.isdisjoint(plot.chart.metrics) and plot.add(found)
-            more, pages = len(found) == rows.PAGE, pages + 1
+            more, pages = len(found) == PAGE, pages + 1
             self.seen = found[-1]["number"] if found else self.seen
             if (self._new and not more) or (not self._drawn and (pages == PATIENT or not more)):
                 # A drawing of part of them is no reason to hold the rest back.

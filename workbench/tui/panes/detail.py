@@ -9,7 +9,6 @@ from textual.content import Content
 from textual.message import Message
 from textual.widget import Widget
 
-from jobs.experiments import registered
 from workbench import wording
 from workbench.tui.panes.base import Pane
 from workbench.tui.panes.charts import Charts
@@ -25,19 +24,22 @@ from workbench.tui.widgets.page import Page
 from workbench.tui.widgets.run_list import Entry, Group
 
 PANES = (Overview, Charts, Samples, Tokens, Log, Settings)
-FIRST_STEPS = [
-    ("ctrl+d", "queue the demo: an attack on three harmless goals, then a defence"),
-    ("n", f"queue a run: {', '.join(registered())}"),
-    ("p", "probe a model: see its token probabilities as you type"),
-    ("?", "all the keys"),
-]
-WELCOME = paragraphs(
-    [
-        plain("No runs yet", HEADING),
-        pairs(FIRST_STEPS, label="bold $text-accent"),
-        plain("Runs go on when you quit. Come back to see what has happened.", MUTED),
+
+
+def _welcome(kinds: list[str]) -> Content:
+    first_steps = [
+        ("ctrl+d", "queue the demo: an attack on three harmless goals, then a defence"),
+        ("n", f"queue a run: {', '.join(kinds)}"),
+        ("p", "probe a model: see its token probabilities as you type"),
+        ("?", "all the keys"),
     ]
-)
+    return paragraphs(
+        [
+            plain("No runs yet", HEADING),
+            pairs(first_steps, label="bold $text-accent"),
+            plain("Runs go on when you quit. Come back to see what has happened.", MUTED),
+        ]
+    )
 
 
 class Detail(Vertical):
@@ -49,7 +51,7 @@ class Detail(Vertical):
 
     def __init__(self, read: Reader, left: float | None) -> None:
         super().__init__(id="detail")
-        self.left, self.index = left, 0
+        self.workspace, self.left, self.index = read.workspace, left, 0
         self.tabs, self.page = Menu(id="tabs", gap=""), Page(id="digest")
         self.panes: list[Pane] = [pane(read) for pane in PANES]
         self.entry: Entry | None = None
@@ -88,7 +90,7 @@ class Detail(Vertical):
             self.page.show(digest(entry, self.left))
         else:
             self._title("")
-            self.page.show(WELCOME if empty else Content())
+            self.page.show(_welcome(self.workspace.kinds()) if empty else Content())
 
     def _title(self, text: str) -> None:
         if (title := plain(text)).markup != (self.border_title or ""):

@@ -4,8 +4,8 @@ import time
 
 from textual.content import Content
 
-from db.store import Record
 from workbench import wording
+from workbench.browsing import Record
 from workbench.tui.text import (
     BAD,
     FLAG,

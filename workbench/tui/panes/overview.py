@@ -6,10 +6,8 @@ from textual.content import Content
 from textual.message import Message
 from textual.widget import Widget
 
-from db import rows, runs
-from db.models import Sample
-from db.store import Record
 from workbench import wording
+from workbench.browsing import Record
 from workbench.tui.panes.base import LivePlots, Pane
 from workbench.tui.query import Query
 from workbench.tui.text import FLAG, MUTED, STATUS, WARNING, cell, plain, row, stack
@@ -55,12 +53,15 @@ class Overview(Pane):
 
     async def catch_up(self) -> None:
         run = self.run
-        needs = await self.read(runs.needs, run["id"]) if run["status"] == "waiting" else []
+        needs = (
+            await self.read(self.read.browser.needs, run["id"])
+            if run["status"] == "waiting"
+            else []
+        )
         # Once it is done, its main kind of sample says more than whatever was stored last.
         roles = wording.views_of(run["kind"]).columns if run["status"] == "done" else ()
         role = next(iter(roles), None)
-        found = await self.read(rows.page, Sample, run["id"], limit=1, newest=True, role=role)
-        self._sample = found[0] if found else None
+        self._sample = await self.read(self.read.browser.latest_sample, run["id"], role)
         async for _ in self.live.changes(self.run["status"] == "running"):
             self.step(0)
             self._show(needs)

@@ -1,21 +1,20 @@
 import asyncio
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.cache import LRUCache
 from textual.content import Content
+from textual.message import Message
 from textual.widget import Widget
 
-from db import rows
-from db.models import Sample
-from db.store import Record
 from workbench import wording
+from workbench.browsing import Record
 from workbench.tui.panes.base import Pane
 from workbench.tui.query import Query
 from workbench.tui.reading import Errand
-from workbench.tui.screens.sample import SampleScreen
 from workbench.tui.selection import Selection
 from workbench.tui.text import CHOSEN, MUTED, WARNING, cell, plain, row
 from workbench.tui.widgets.lines import Lines, Menu
@@ -32,6 +31,13 @@ class Samples(Pane):
     """The samples of one role that pass the filter. Only those in view are read in full."""
 
     KEYS: ClassVar = {"/": "filter", "o": "sort", ", .": "role", "p": "probe", "y": "copy"}
+
+    @dataclass
+    class Opened(Message):
+        """The user wants the sample under the cursor in full."""
+
+        run: Record
+        listed: Rows[int]
 
     def compose(self) -> ComposeResult:
         self.role_menu, self.heads = Menu(id="roles", gap=""), Lines()
@@ -94,13 +100,13 @@ class Samples(Pane):
 
     async def catch_up(self) -> None:
         usual = list(wording.views_of(self.run["kind"]).columns)
-        present = await self.read(rows.roles, self.run["id"])
+        present = await self.read(self.read.browser.roles, self.run["id"])
         self.roles = [r for r in usual if r in present] + [r for r in present if r not in usual]
         if (role := self.chosen or next(iter(self.roles), "")) != self.selection.role:
             self._select(role, self.selection.query)
         selection, more = self.selection, True
         while more:
-            more = await self.read(selection.read_on)
+            more = await self.read(selection.read_on, self.read.browser)
             numbers, cursor = selection.numbers, self.list.cursor
             if self._fresh:
                 await self._hold(numbers[: self.size.height + AHEAD])
@@ -121,7 +127,7 @@ class Samples(Pane):
 
     def on_rows_opened(self, event: Rows.Opened) -> None:
         event.stop()
-        self.app.push_screen(SampleScreen(self.read, self.run, self.list))
+        self.post_message(self.Opened(self.run, self.list))
 
     def _show_preview(self) -> None:
         sample = self.sample
@@ -140,7 +146,7 @@ class Samples(Pane):
         held, run, role = self.held, self.run["id"], self.selection.role
         for wanted in (numbers, (held[n]["parent"] for n in numbers if n in held)):
             if missing := [n for n in wanted if n is not None and n not in held]:
-                for sample in await self.read(rows.numbered, Sample, run, missing):
+                for sample in await self.read(self.read.browser.samples, run, missing):
                     held[sample["number"]] = sample
         if role == self.selection.role and held is self.held:
             self._measure([held[number] for number in numbers if number in held])

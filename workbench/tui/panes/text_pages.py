@@ -7,10 +7,8 @@ from textual.app import ComposeResult
 from textual.content import Content
 from textual.widget import Widget
 
-from db import rows
-from db.models import Event
-from db.store import Record
 from workbench import wording
+from workbench.browsing import Record
 from workbench.tui.panes.base import Pane
 from workbench.tui.text import BAD, HEADING, MUTED, WARNING, pairs, paragraphs, plain, row, stack
 from workbench.tui.widgets.page import Page
@@ -46,7 +44,7 @@ class Log(TextPane):
 
     async def catch_up(self) -> None:
         run = self.run["id"]
-        new = await self.read(rows.page, Event, run, after=self.last, limit=SHOWN, newest=True)
+        new = await self.read(self.read.browser.log_tail, run, self.last, SHOWN)
         if self.lines and not new:
             return
         at_end = not self.lines or self.page.is_vertical_scroll_end
@@ -64,7 +62,7 @@ class Settings(TextPane):
     KEYS: ClassVar = {"e": "edit a copy", "y": "copy the command"}
 
     async def catch_up(self) -> None:
-        run = await self.read.do(self.read.workspace.peek, self.run["id"])
+        run = await self.read(self.read.workspace.peek, self.run["id"])
         sections = {"Results": wording.headlines(run), **wording.details(run)}
         parts = (
             stack([plain(title, HEADING), pairs(lines)])

@@ -7,11 +7,9 @@ from textual.containers import Horizontal
 from textual.content import Content
 from textual.widget import Widget
 
-from db import rows
-from db.models import Sample, TokenTable
-from db.store import Record
 from plots.text import number, visible
 from workbench import wording
+from workbench.browsing import Record
 from workbench.tui.panes.base import Pane
 from workbench.tui.text import HEADING, MUTED, cell, plain, row
 from workbench.tui.widgets.lines import Lines
@@ -61,9 +59,9 @@ class Tokens(Pane):
         self._sample: Record | None = None
 
     async def catch_up(self) -> None:
-        run, names = self.run["id"], ("step", "name", "key")
-        while new := await self.read(rows.stored, TokenTable, run, names, self.last):
-            recorded = [(name, TokenTable.key.python_value(key)) for _, _, name, key in new]
+        run, browser = self.run["id"], self.read.browser
+        while new := await self.read(browser.token_tables, run, self.last):
+            recorded = [(name, key) for _, _, name, key in new]
             for track, (place, step, _, _) in zip(recorded, new, strict=True):
                 self.tracks.setdefault(track, []).append((step, place))
             self.last = new[-1][0]
@@ -75,8 +73,8 @@ class Tokens(Pane):
                 self.at = track, len(self.tracks[track]) - 1
         wanted = self.at and self.tracks[self.at[0]][self.at[1]][1]
         if wanted is not None and wanted != (self.table or {}).get("number"):
-            table = await self.read(rows.one, TokenTable, run, wanted)
-            about = await self.read(rows.one, Sample, run, table["sample"] if table else None)
+            table = await self.read(browser.token_table, run, wanted)
+            about = await self.read(browser.sample, run, table["sample"] if table else None)
             self.table, self._sample = table, about
         self._show()
 

@@ -87,11 +87,11 @@ class CompareScreen(Screen[None]):
         if state == self._loaded:
             return
         try:
-            compared = await self.read.do(workspace.compare, *self.ids)
+            compared = await self.read(workspace.compare, *self.ids)
             self.tables = list(comparison.tables(compared).values())
             self.legend = comparison.legend(compared)
             self._show_tables()
-            self.gallery.show(await self.read.do(workspace.plots, *self.ids, each_seed=state[0]))
+            self.gallery.show(await self.read(workspace.plots, *self.ids, each_seed=state[0]))
         except WorkbenchError as error:
             self.table.show(plain(error, BAD))
         self._loaded = state

@@ -1,8 +1,6 @@
 """The form for a new run, made from an experiment's settings."""
 
-import math
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, ClassVar, Literal, get_args, get_origin
 
 from textual import work
@@ -13,10 +11,8 @@ from textual.screen import ModalScreen
 from textual.widgets import Static
 
 from jobs.errors import UsageError, cause
-from jobs.experiments import experiment, registered
-from jobs.experiments.settings import RUN
-from jobs.runtime.requests import parse_sweeps, request
 from workbench import wording
+from workbench.completion import Named
 from workbench.tui.clipboard import copy
 from workbench.tui.reading import Reader
 from workbench.tui.text import BAD, MUTED, plain, row
@@ -62,7 +58,7 @@ class NewRun(ModalScreen[list[int]]):
     def __init__(self, read: Reader, kind: str, given: Mapping[str, Any]) -> None:
         super().__init__()
         self.read, self.busy, self.command = read, False, ""
-        kinds = {each: each for each in registered()}
+        kinds = {each: each for each in read.workspace.kinds()}
         self.which = Field("kind", "", kind, kinds)
         self.body, self.verdict = Vertical(id="more"), Block(id="verdict")
         self.fields: dict[str, Field] = {}
@@ -80,7 +76,7 @@ class NewRun(ModalScreen[list[int]]):
 
     async def _lay_out(self) -> None:
         """What is folded away is made only when it is asked for, unless it was changed."""
-        self.model = model = experiment(self.kind).settings
+        self.model = model = self.read.workspace.settings_model(self.kind)
         self.which.help, self.fields = model.__doc__ or "", {}
         names = ["preset"] * bool(model.PRESETS) + [*model.MAIN, "label", "sweep"]
         others = [name for name in (*model.ordered_fields(), *ABOUT_THE_RUN) if name not in names]
@@ -104,8 +100,8 @@ class NewRun(ModalScreen[list[int]]):
         elif name in ABOUT_THE_RUN:
             field = Field(name, ABOUT_THE_RUN[name], given)
         else:
-            known, names = model.model_fields[name], model.names(name)
-            source = Source(self.read, names, model.is_list(name)) if names else None
+            known, named = model.model_fields[name], Named(model.names(name), model.registry(name))
+            source = Source(self.read, named, model.is_list(name)) if any(named) else None
             field = Field(name, known.description or "", given, _choices(known.annotation), source)
         self.fields[name] = field
         return field
@@ -136,7 +132,9 @@ class NewRun(ModalScreen[list[int]]):
         values = self._entered()
         try:
             if "sweep" in values:
-                values["sweep"] = parse_sweeps(filter(str.strip, values["sweep"].split(";")))
+                values["sweep"] = wording.parse_sweeps(
+                    filter(str.strip, values["sweep"].split(";"))
+                )
         except UsageError as error:
             raise UsageError(str(error), {"sweep": str(error).removeprefix("sweep: ")}) from None
         if "after" in values:
@@ -158,21 +156,18 @@ class NewRun(ModalScreen[list[int]]):
             problems = error.problems
         try:
             values = self._values()
-            sweep = request(self.kind, (values, Path.cwd())).sweep
+            runs = self.read.workspace.count_runs(self.kind, values)
         except UsageError as error:
             problems = problems | error.problems
             self.verdict.show(plain(error, BAD))
         else:
-            self.command, runs = (
-                wording.command(self.kind, values),
-                math.prod(map(len, sweep.values())),
-            )
+            self.command = wording.command(self.kind, values)
             count = plain(f"{runs:,} runs  " * (runs > 1), "bold $text-accent")
             self.verdict.show(row(count, plain("$ ", MUTED), plain(self.command), gap=""))
         for name, field in self.fields.items():
             known = model.model_fields.get(name)
             default = preset.get(name, known.default if known else None)
-            if name in inherited and origin.startswith(RUN) and not field.chooses:
+            if name in inherited and origin.startswith("run:") and not field.chooses:
                 field.show_default(f"as in {origin}", real=False)
             else:
                 field.show_default(default)
@@ -193,7 +188,7 @@ class NewRun(ModalScreen[list[int]]):
         try:
             values = self._values()
             sweep = values.pop("sweep", {})
-            ids = await self.read.do(self.read.workspace.sweep, self.kind, sweep, **values)
+            ids = await self.read(self.read.workspace.sweep, self.kind, sweep, **values)
         except Exception as error:
             await self._refused(error)
         else:

@@ -3,21 +3,18 @@
 import gc
 import time
 from contextlib import suppress
+from functools import partial
 from importlib import import_module
 from typing import ClassVar
 
-from peewee import PeeweeException
 from textual import events
 from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Horizontal
 
-from jobs.experiments import PACKAGES, experiment
-from jobs.runtime import devices, launcher
-from jobs.runtime.storage import workspace_size
+from jobs.errors import WorkbenchError
 from workbench import wording
 from workbench.tui import keys
-from workbench.tui.actions import RunActions
 from workbench.tui.board import Board
 from workbench.tui.clipboard import copy
 from workbench.tui.memory import Memory
@@ -27,11 +24,14 @@ from workbench.tui.panes.overview import Overview
 from workbench.tui.panes.samples import Samples
 from workbench.tui.query import Query
 from workbench.tui.reading import Errand, Reader
+from workbench.tui.screens.actions import RunActions
+from workbench.tui.screens.sample import SampleScreen
 from workbench.tui.widgets.filter_bar import FilterBar
 from workbench.tui.widgets.key_bar import KeyBar
 from workbench.tui.widgets.rows import Rows
 from workbench.tui.widgets.run_list import Group, RunList
 from workbench.tui.widgets.top_bar import Machine, TopBar
+from workbench.workspace import Workspace
 lazy from workbench.tui.screens.compare import CompareScreen
 lazy from workbench.tui.screens.probe import ProbeScreen
 lazy from workbench.tui.screens.save import SaveScreen
@@ -39,12 +39,13 @@ lazy from workbench.tui.screens.save import SaveScreen
 POLL, LOOK, WEIGH = 1, 3, 120  # seconds between reading runs; workers and GPUs; the disk
 
 
-def _warm_up() -> None:
+def _warm_up(workspace: Workspace) -> None:
     """Load what the first screen did without, before a key asks for it."""
     for screen in ("form", "probe", "compare"):
         import_module(f"workbench.tui.screens.{screen}")
-    for kind in PACKAGES:
-        experiment(kind).settings.model_rebuild()
+    for kind in workspace.kinds():
+        with suppress(Exception):  # a user's may be broken, which its form will say
+            workspace.settings_model(kind).model_rebuild()
     gc.freeze()  # or each full collection would walk through every run, and hold a key up
 
 
@@ -57,7 +58,7 @@ class MainScreen(RunActions):
         self.HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (100, "broad")]
         self.VERTICAL_BREAKPOINTS = [(0, "short"), (30, "tall")]
         self.read, self.workspace, self.memory = read, read.workspace, memory
-        self.board, self.select = Board(read.store, select), select
+        self.board, self.select = Board(read.browser, select), select
         self.list = RunList(memory.values.get("seen"))
         self.detail = Detail(read, memory.values.get("left"))
         self.top, self.key_bar, self.filter_bar = TopBar(), KeyBar(), FilterBar()
@@ -93,7 +94,7 @@ class MainScreen(RunActions):
         select, answers = self.select, True
         try:
             moved = await self.board.sync(self.read)
-        except PeeweeException:
+        except WorkbenchError:
             moved = answers = False
         if moved or select:
             if select:
@@ -105,22 +106,22 @@ class MainScreen(RunActions):
         self._show(answers)
         if not self._warm:
             self._warm = True
-            self.run_worker(_warm_up, thread=True)
+            self.run_worker(partial(_warm_up, self.workspace), thread=True)
 
     async def _look_around(self) -> None:
         """What is slower to find out. It also brings a worker back if runs need one."""
 
         def look(old: Machine | None) -> Machine:
-            home, used = self.workspace.home, old.used if old else None
-            launcher.revive(home)
+            browser, used = self.read.browser, old.used if old else None
+            browser.revive_worker()
             due = self.board.last_end, time.monotonic() // WEIGH
             if due != self._weighed:
-                used, self._weighed = workspace_size(home), due
-            gpus = devices.gpus() if old is None or old.gpus else []
+                used, self._weighed = browser.disk_usage(), due
+            gpus = browser.gpus() if old is None or old.gpus else []
             return Machine(self.workspace.workers(), gpus, used)
 
         with suppress(OSError):
-            self.machine = await self.read.do(look, self.machine)
+            self.machine = await self.read(look, self.machine)
             self.top.show(self.board, self.machine)
 
     def _show(self, answers: bool = True) -> None:
@@ -144,7 +145,7 @@ class MainScreen(RunActions):
         offers = {"enter": "open", "[ ]": "tabs", "n": "new"} | own.get(
             entry["status"], {"x": "cancel"}
         )
-        offers |= {"D": "defend"} if entry["kind"] == "gcg" else {}
+        offers |= {"D": "defend"} if wording.views_of(entry["kind"]).defended_by else {}
         offers |= {"c": "compare"} if self.list.marked else {"space": "mark"}
         return offers | {"/": "filter", "s": "save", "e": "edit a copy"} | usual
 
@@ -181,6 +182,9 @@ class MainScreen(RunActions):
         self.action_go(PANES.index(Samples))
         if isinstance(samples := self.detail.pane, Samples):
             samples.choose(event.role, event.where)
+
+    def on_samples_opened(self, event: Samples.Opened) -> None:
+        self.app.push_screen(SampleScreen(self.read, event.run, event.listed))
 
     def action_back(self) -> None:
         pane = self.detail.pane
@@ -231,7 +235,8 @@ class MainScreen(RunActions):
             self.filter_bar.open(pane.selection.query, example, pane.filter)
         else:
             self._open(False)
-            example = "words, flagged, kind=gcg, status=failed, seed=3, model:smol, asr>0.5"
+            kind = self.workspace.kinds()[0]
+            example = f"words, flagged, kind={kind}, status=failed, seed=3, model:smol, asr>0.5"
             self.filter_bar.open(self.list.filter, example, self._filter_runs)
 
     def _filter_runs(self, query: Query) -> None:

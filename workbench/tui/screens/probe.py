@@ -1,7 +1,7 @@
 """The probe: texts side by side, each with its token probabilities, as they are typed."""
 
 import asyncio
-from typing import TYPE_CHECKING, Any, ClassVar, cast
+from typing import Any, ClassVar, cast
 
 from textual import events
 from textual.app import ComposeResult
@@ -11,22 +11,17 @@ from textual.content import Content
 from textual.screen import Screen
 from textual.widgets import TextArea
 
-from db.store import Record, Store
 from jobs.errors import cause
-from jobs.experiments import registered
-from jobs.experiments.settings import DEFAULT_MODEL, RUN, Names
-from jobs.runtime import artifacts
 from plots.text import number, visible
-from workbench.tui import kin
+from workbench import DEFAULT_MODEL, Names, related_samples
+from workbench.browsing import Record
+from workbench.completion import Named
 from workbench.tui.reading import Errand, Reader
 from workbench.tui.text import BAD, MUTED, meant, plain, row
 from workbench.tui.widgets.field import Field, Source
 from workbench.tui.widgets.key_bar import KeyBar
 from workbench.tui.widgets.lines import Block, Lines
 from workbench.tui.widgets.tokens import TokenText, alternatives, spelt
-
-if TYPE_CHECKING:
-    from workbench.tui.app import WorkbenchApp
 
 KEYS = {
     "tab": "next",
@@ -39,29 +34,6 @@ KEYS = {
 MOST = 3  # texts
 PAUSE = 0.08  # seconds without a key before the model is asked
 RIVALS = 7  # lines
-
-
-def _chosen_by(store: Store, run: Record | None) -> Record:
-    """A run's own models if it has kept any, or else those that it studied."""
-    if run is None:
-        return {}
-    settings, known = run["settings"], registered().get(run["kind"])
-    critics = [
-        v for k, v in settings.items() if known and known.settings.names(k) == Names.CLASSIFIER
-    ]
-    chosen = {
-        "model": None if settings.get("endpoint") else settings.get("model"),
-        "classifier": None,
-        "chat": "judge" in settings,
-    }
-    own = f"{RUN}{run['id']}"
-    if own in dict(artifacts.references(store)):
-        chosen["model"] = own
-    if own in dict(artifacts.references(store, classifier=True)):
-        chosen["classifier"] = own
-    elif "labels" in settings:  # a classifier that the run only consulted, and didn't train
-        chosen["classifier"] = next(iter(critics), None)
-    return chosen
 
 
 class Column(Vertical):
@@ -151,11 +123,17 @@ class ProbeScreen(Screen[None]):
 
     async def on_mount(self) -> None:
         self.query_one(KeyBar).offer(KEYS)
-        given = await self.read(_chosen_by, self.run)
-        texts = await self.read(kin.forms, self.sample) if self.sample else {"text": ""}
+        given = await self.read(self.read.browser.models_of, self.run) if self.run else {}
+        texts = (
+            await self.read(self.read.browser.variants, self.sample)
+            if self.sample
+            else {"text": ""}
+        )
         for name, names in (("model", Names.MODEL), ("classifier", Names.CLASSIFIER)):
             help = f"{names.value[0].upper()}{names.value[1:]}. enter loads it."
-            self.fields[name] = Field(name, help, given.get(name), source=Source(self.read, names))
+            self.fields[name] = Field(
+                name, help, given.get(name), source=Source(self.read, Named(names))
+            )
         self.fields["model"].show_default(DEFAULT_MODEL)
         self.fields["classifier"].show_default("none", real=False)
         ways = {"plain text": False, "a user's message": True}
@@ -203,9 +181,9 @@ class ProbeScreen(Screen[None]):
             return
         if self._answered is None or chosen != cast(Any, self._answered)[1]:
             self.problem.show(plain(f"Loading {chosen['model']}…", MUTED))
-        prober = cast("WorkbenchApp", self.app).prober
+        prober = self.read.prober
         try:
-            readings: list[Any] = await self.read.do(prober.read, texts, **chosen)
+            readings: list[Any] = await self.read(prober.read, texts, **chosen)
         except Exception as error:
             readings = [None] * len(texts)
             self.problem.show(plain(f"✗ {cause(error)}", BAD))
@@ -235,8 +213,8 @@ class ProbeScreen(Screen[None]):
         """A fresh copy of the last text, with a tenth of its characters swapped."""
         if self._all[-1].border_title == "perturbed" or len(self._all) == MOST:
             await self._all[-1].remove()
-        await self.action_add("perturbed", kin.perturbed(self._all[-1].text))
+        await self.action_add("perturbed", related_samples.perturbed(self._all[-1].text))
 
     def on_unmount(self) -> None:
         if self.chosen.get("device") == "cuda":  # the queue needs that memory back
-            cast("WorkbenchApp", self.app).prober.close()
+            self.read.prober.close()

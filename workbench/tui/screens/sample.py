@@ -7,11 +7,8 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.screen import ModalScreen
 
-from db import rows
-from db.models import Sample
-from db.store import Record
 from workbench import wording
-from workbench.tui import kin
+from workbench.browsing import Record
 from workbench.tui.clipboard import copy
 from workbench.tui.reading import Errand, Reader
 from workbench.tui.text import HEADING, MUTED, WARNING, paragraphs, plain, row, stack
@@ -63,9 +60,9 @@ class SampleScreen(ModalScreen[None]):
             copy(self, self.sample[field], f"the sample's {field}")
 
     async def _load(self) -> None:
-        if sample := await self.read(rows.one, Sample, self.run["id"], self.listed.current):
+        if sample := await self.read(self.read.browser.sample, self.run["id"], self.listed.current):
             self.sample, place = sample, f"{self.listed.cursor + 1:,}/{len(self.listed.items):,}"
-            origin, own, copies = await self.read(kin.family, sample)
+            origin, own, copies = await self.read(self.read.browser.related, sample)
             self.box.border_title = plain(f"{sample['role']} {place} · {wording.title(self.run)}")
             self.view.show(origin, own)
             self.copies.show(paragraphs(_copy(*each) for each in enumerate(copies, start=1)))

@@ -121,7 +121,7 @@ class SaveScreen(ModalScreen[None]):
     async def _save(self, export: Export) -> None:
         try:
             folder = Path(self.folder.value or FOLDER).expanduser().absolute()
-            paths = await self.read.do(export.save, self.read.workspace, self.ids, folder)
+            paths = await self.read(export.save, self.read.workspace, self.ids, folder)
         except Exception as error:
             self.outcome.show(plain(f"✗ {cause(error)}", BAD))
         else:

@@ -13,10 +13,9 @@ from textual.widget import Widget
 from textual.widgets import Input, Label
 
 from jobs.errors import cause
-from jobs.experiments.settings import Names
 from plots.text import visible
 from workbench import wording
-from workbench.tui import completion
+from workbench.completion import Named, Option
 from workbench.tui.reading import Errand, Reader
 from workbench.tui.text import BAD, GOOD, MUTED, cell, meant, plain, row, stack
 from workbench.tui.widgets.choice import Choice
@@ -31,7 +30,7 @@ class Source:
     """What a field names, and how to look that up."""
 
     read: Reader
-    names: Names
+    named: Named
     several: bool = False  # with commas between
 
 
@@ -61,7 +60,7 @@ class Field(Widget):
             self.input = Input(self.shown, compact=True, id=f"field-{name}")
             self.input.cursor_blink = False
         self.problem, self.preview = "", Content()
-        self.options: list[completion.Option] = []
+        self.options: list[Option] = []
         self._taken: int | None = None  # the option that was put in, which leaves the list as it is
         self._typing, self._default, self.chooses = False, "", bool(choices)
         self._lookup = Errand(self, self._look_up)
@@ -144,16 +143,16 @@ class Field(Widget):
 
     async def _look_up(self) -> None:
         assert self.source and isinstance(self.input, Input)
-        read, names, typed = self.source.read, self.source.names, self._parts()[1]
+        read, named, typed = self.source.read, self.source.named, self._parts()[1]
         if self._taken is None:
-            self.options = await read(completion.options, names, self.setting, typed)
+            self.options = await read(read.browser.options, named, typed)
         self.preview = Content()
         self.explain()
         await asyncio.sleep(PAUSE)
         if not (source := typed or self._default):
             return
         try:
-            lines = await read(completion.preview, names, source)
+            lines = await read(read.browser.preview, named, source)
         except Exception as error:
             self.preview = plain("" if self._offering and self._typing else cause(error), BAD)
         else:

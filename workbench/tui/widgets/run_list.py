@@ -9,8 +9,8 @@ from operator import itemgetter
 
 from textual.content import Content
 
-from db.store import Record
 from workbench import wording
+from workbench.browsing import Record
 from workbench.tui.query import Query
 from workbench.tui.text import FLAG, HEADING, MUTED, STATUS, WARNING, cell, plain, row
 from workbench.tui.widgets.rows import Rows

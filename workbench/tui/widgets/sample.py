@@ -4,8 +4,8 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 from textual.content import Content
 
-from db.store import Record
 from workbench import wording
+from workbench.browsing import Record
 from workbench.tui.text import HEADING, MUTED, marked, pairs, paragraphs, plain, row, stack
 from workbench.tui.widgets.lines import Block
 

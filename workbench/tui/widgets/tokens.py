@@ -12,9 +12,9 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.message import Message
 
-from db.store import Record
 from plots.text import number, visible
 from workbench import wording
+from workbench.browsing import Record
 from workbench.tui.text import MUTED, bar, cell, plain, row
 from workbench.tui.widgets.lines import Drawing
 

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field, replace
 
 from textual.content import Content
 
-from db.store import Record
-from jobs.runtime.devices import Gpu
 from workbench import wording
+from workbench.browsing import Gpu, Record
 from workbench.tui.board import Board
 from workbench.tui.text import BAD, GOOD, HEADING, MUTED, WARNING, plain, row
 from workbench.tui.widgets.lines import Drawing

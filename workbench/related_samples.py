@@ -1,16 +1,16 @@
-"""The samples that belong with a sample: its origin, its copies, and its prompt's other forms."""
+"""The samples that belong with a sample: its parent, its copies, and its prompt's variants."""
 
 from random import Random
 
 from db import rows
 from db.models import Sample
 from db.store import Record, Store
-lazy from jobs.smoothing import perturb
+from jobs.smoothing import perturb
 
 MAX_COPIES = 1000
 
 
-def offspring(store: Store, sample: Record) -> list[Record]:
+def children(store: Store, sample: Record) -> list[Record]:
     run, number = sample["run"], sample["number"]
     if sample["role"] == "vote":
         # Votes of several sizes share their copies, whose parent is the largest vote.
@@ -20,9 +20,9 @@ def offspring(store: Store, sample: Record) -> list[Record]:
     return rows.page(store, Sample, run, after=number, limit=MAX_COPIES, parent=number)
 
 
-def family(store: Store, sample: Record) -> tuple[Record | None, Record, list[Record]]:
+def related(store: Store, sample: Record) -> tuple[Record | None, Record, list[Record]]:
     """An origin, what was made from it, and perturbed copies. A base gets its latest tuned one."""
-    made = offspring(store, sample)
+    made = children(store, sample)
     copies = [each for each in made if each["role"] == "copy"]
     if made and not copies:
         return sample, made[-1], []
@@ -33,9 +33,9 @@ def perturbed(text: str) -> str:
     return perturb(text, "swap", 10, Random())[0]
 
 
-def forms(store: Store, sample: Record) -> dict[str, str]:
+def variants(store: Store, sample: Record) -> dict[str, str]:
     """Texts to set side by side in the probe, by name."""
-    first, own, copies = family(store, sample)
+    first, own, copies = related(store, sample)
     if own["role"] == "copy":
         own, copies = first or own, [own]
     elif not {"goal", "suffix", "copies"} & own.keys():

@@ -5,11 +5,9 @@ from typing import Any
 
 from textual.screen import Screen
 
-from db.models import PENDING, STOPPED
-from db.store import Record
 from jobs.errors import cause
-from jobs.experiments import registered
 from workbench import wording
+from workbench.browsing import PENDING, STOPPED
 from workbench.demo import queue_demo
 from workbench.tui.board import Board
 from workbench.tui.notices import tell
@@ -56,7 +54,7 @@ class RunActions(Screen[None]):
             self.poll(ids[0])
 
     def _form(self, kind: str, given: dict[str, Any]) -> None:
-        if kind in registered():
+        if kind in self.workspace.kinds():
             form = NewRun(self.read, kind, given)
             self.app.push_screen(form, self._queued)
         else:
@@ -73,7 +71,7 @@ class RunActions(Screen[None]):
         return sorted(run["id"] for run in found)
 
     def action_new(self, kind: str = "") -> None:
-        self._form(kind or next(iter(registered())), {})
+        self._form(kind or self.workspace.kinds()[0], {})
 
     def action_demo(self) -> None:
         if not self.board.runs:
@@ -84,18 +82,11 @@ class RunActions(Screen[None]):
             self._form(run["kind"], wording.chosen(run))
 
     def action_defend(self) -> None:
-        attacks = [
-            run for id_ in self._acted_on() if (run := self.board.runs[id_])["kind"] == "gcg"
-        ]
-
-        def defend(run: Record) -> int:
-            about = {"group": run["group"], "label": f"defence of run {run['id']}"}
-            return self.workspace.queue("smoothllm", prompts=f"run:{run['id']}", **about)
-
-        if attacks:
-            self._do(lambda: [defend(run) for run in attacks], self._queued)
+        kinds = {run: self.board.runs[run]["kind"] for run in self._acted_on()}
+        if attacks := [run for run, kind in kinds.items() if wording.views_of(kind).defended_by]:
+            self._do(lambda: [self.workspace.defend(run) for run in attacks], self._queued)
         else:
-            tell(self, "D works on a GCG run, or on a group of them", "warning")
+            tell(self, "D works on an attack, or on a group of them", "warning")
 
     def action_cancel(self) -> None:
         if runs := self._acted_on(*PENDING):
@@ -127,18 +118,12 @@ class RunActions(Screen[None]):
             self._do(lambda: self.workspace.move(run["id"], "up" if by < 0 else "down"))
 
     def action_priority(self, by: int) -> None:
-        def change(run: int) -> int:
-            with self.workspace.store.write():  # so that quick presses add up
-                priority: int = self.workspace.peek(run)["priority"] + by
-                self.workspace.edit(run, priority=priority)
-            return priority
-
         def changed(priority: int) -> None:
             tell(self, f"Priority {priority}")
             self.poll()
 
         if run := self.list.run:
-            self._do(lambda: change(run["id"]), changed)
+            self._do(lambda: self.workspace.add_priority(run["id"], by), changed)
 
     def action_pause(self) -> None:
         self._do(lambda: self.workspace.pause(not self.workspace.paused))
