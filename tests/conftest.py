@@ -1,3 +1,4 @@
+import atexit
 import os
 import time
 import uuid
@@ -38,6 +39,8 @@ def isolated(monkeypatch, tmp_path, request):
 
 
 def pytest_sessionstart():
+    # triton lists its leaked objects on stderr after Python has finished.
+    atexit.register(os.dup2, os.open(os.devnull, os.O_WRONLY), 2)
     # CUDA reads CUDA_VISIBLE_DEVICES once, and most tests blank it.
     if torch.cuda.is_available():
         torch.cuda.init()

@@ -61,6 +61,7 @@ def options(store: Store, named: Named, typed: str) -> list[Option]:
         models = names in (Names.MODEL, Names.CLASSIFIER)
         found += _paths(typed, ".py" if registry else None if models else "")
     found += [option for option in known if wanted in " ".join(option).lower()]
+    found = [option for option in found if not (option[0] == typed and typed.endswith(":"))]
     return list(dict.fromkeys(found))[:MOST]
 
 
@@ -103,7 +104,8 @@ def _paths(typed: str, ending: str | None) -> list[Option]:
             if entry.is_dir():
                 found.append((f"{folder}{slash}{entry.name}/", "folder"))
             elif entry.is_file() and ending is not None and entry.name.endswith(ending):
-                found.append((folder + slash + entry.name, wording.size(entry.stat().st_size)))
+                name = entry.name + ":" * bool(ending)  # a function's name follows
+                found.append((folder + slash + name, wording.size(entry.stat().st_size)))
     return found
 
 

@@ -1,3 +1,6 @@
 from plots.charts import Chart, Views
 
-VIEWS = Views((Chart("walk", "The walk", "line", {"total": "total"}, "step", "Step", "Total"),))
+VIEWS = Views(
+    (Chart("walk", "The walk", "line", {"total": "total"}, "step", "Step", "Total"),),
+    paired={"tuned": "base"},
+)

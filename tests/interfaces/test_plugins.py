@@ -66,7 +66,7 @@ def test_the_files_folder_changes_no_row_and_swap_is_the_same_as_a_plug_in(works
         (YES, {"judge": "mine.py:jugde"}, "defines no jugde: it has judge"),
         (YES, {"judge": "mine.py"}, "as mine.py:NAME"),
         (YES, {"judge": "gone.py:judge"}, "gone.py: No such file"),
-        (YES, {"judge": "mine:judge"}, "write mine.py:judge"),
+        (YES, {"judge": "absent:judge"}, "write absent.py:judge"),
         (YES, {"perturbation": "mine.py:judge"}, r"should take \(text, q, rng\)"),
         (YES, {"perturbation": "swop"}, "should be swap, insert, patch or FILE.py:NAME"),
         (YES, {"perturbation": "mine.py:f,other/mine.py:f"}, "two are called mine.py:f"),

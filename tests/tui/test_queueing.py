@@ -58,7 +58,7 @@ async def test_a_missing_file_is_refused_beside_its_field(workspace):
         await user.press("n", "right", "right", "right")
         await user.fills("corpus", "nowhere.txt")
         await user.press("ctrl+s")
-        await user.finds(lambda: user.screen().count("nowhere.txt") > 2)
+        await user.finds(lambda: user.screen().count("there is no file") > 1)
         assert "New run" in user.screen()
     assert workspace.runs() == []
 
@@ -68,7 +68,7 @@ async def test_earlier_runs_and_their_models_are_offered(filled):
         await user.press("n", "right")
         await user.fills("prompts", "run")
         await user.sees(f"run:{GCG} gcg")
-        await user.press("escape", "n", "right", "right", "right")
+        await user.press("escape", "n", *["right"] * list(PACKAGES).index("critic"))
         await user.fills("model", f"run:{DPGAN}/")
         await user.sees(f"run:{DPGAN}/mle mle at step 0")
 
@@ -144,7 +144,9 @@ async def test_the_form_completes_a_plug_in_without_executing_it(workspace, fold
         await user.press("n", "right")
         await user.fills("model", folder)
         await user.fills("prompts", "builtin:demo")
-        await user.fills("perturbation", "swap,mine.py")
+        await user.fills("perturbation", "swap,mi")
+        await user.sees("tab mine.py:")
+        await user.press("tab")
         await user.sees("tab mine.py:shout All in capitals.")
         await user.press("tab")
         await user.sees("✓ All in capitals.")

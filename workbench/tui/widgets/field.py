@@ -135,8 +135,8 @@ class Field(Widget):
 
     def _take(self, index: int) -> None:
         assert isinstance(self.input, Input)
-        value, folder = self.options[index][0], self.options[index][0].endswith("/")
-        # Tab goes on into a folder, where cycling passes over it.
+        value, folder = self.options[index][0], self.options[index][0].endswith(("/", ":"))
+        # Tab goes on into a folder or a Python file, where cycling passes over it.
         self._taken, self._typing = None if folder and self._typing else index, False
         self.input.value = visible(self._parts()[0] + value)
         self.input.cursor_position = len(self.input.value)
