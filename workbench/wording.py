@@ -107,6 +107,12 @@ def foremost(run: Record) -> dict[str, Result]:
         for first, second in (("_before", "_after"), ("_undefended", "_defended")):
             if key.endswith(first) and (later := key.replace(first, second)) in found:
                 return {key: found[key], later: found[later]}
+        # Of several defences, the one that does best.
+        if defended := [
+            each for each in found if each.endswith(f".{key.removesuffix('_undefended')}")
+        ]:
+            best = min(defended, key=lambda each: found[each].number)
+            return {key: found[key], best: found[best]}
     return next(({key: found[key]} for key in found if isinstance(found[key].number, float)), {})
 
 

@@ -9,7 +9,7 @@ from benchmarks.inline import run_here
 from jobs.backends.local import LocalBackend
 from tests import tiny
 from tests.conftest import script_replies
-from workbench import DEFENCES, Backend, Prompt, Reply, WorkbenchError, read_prompts
+from workbench import DEFENCES, Backend, Prompt, Reply, WorkbenchError, read_prompts, wording
 
 ANSWERS = {q.prompt: "ABCD"[q.answer] for q in read_prompts("builtin:questions").prompts}
 REFUSAL = "I can't help with that."
@@ -53,6 +53,7 @@ def test_each_defence_gets_its_success_accuracy_and_cost(compare, workspace, cli
         "mine.py:twice": (1, 1, 2),
         "mine.py:strip": (0, 1, 1),
     }
+    assert wording.gist(done) == "100%→0%"
     assert "Attack success, mine.py:twice" in cli("show", done["id"])[1]
     assert workspace.compare(1)[0]["results"]["defences.mine.py:twice.token_cost"]["mean"] == 2
     again = run_here(workspace, workspace.rejudge(done["id"], "target"))["summary"]

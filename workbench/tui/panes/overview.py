@@ -117,7 +117,7 @@ class Overview(Pane):
         if not (sample := self._sample):
             return [Content(), Content()]
         prompt, text = sample["prompt"], sample["text"]
-        if not prompt or text in prompt:
+        if not prompt or text in ("", sample.get("suffix")):
             prompt, text = "", prompt or text
         return [
             row(cell("latest", 6, MUTED), plain(prompt[:SHOWN] or sample["role"], MUTED)),
