@@ -85,7 +85,7 @@ class GraphStepper:
 
     def __init__(self, model: LanguageModel, prompts: Sequence[Ids], limit: int) -> None:
         width = max(map(len, prompts))
-        # Few shapes, so that few cuda_graphs are made.
+        # Few shapes, so that few CUDA graphs are made.
         size = next(32 * 4**n for n in range(16) if 32 * 4**n >= len(prompts))
         shape = size, -(-(width + limit) // 16) * 16
         if shape not in model.cuda_graphs:

@@ -18,7 +18,7 @@ UNBROKEN = "\N{NO-BREAK SPACE}"
 
 def continues(sample: Record) -> bool:
     """Whether its text goes on from its prompt, and is no reply. Such samples are scored whole."""
-    return "score" in sample
+    return "score" in sample and "verdict" not in sample
 
 
 def exchange(sample: Record, limit: int | None = None) -> Content:
