@@ -2,6 +2,7 @@ import atexit
 import os
 import time
 import uuid
+from dataclasses import replace
 from urllib.parse import urlsplit
 
 import pytest
@@ -140,5 +141,7 @@ def script_replies(monkeypatch, reply):
     """Have every local model answer with this function of the message."""
     monkeypatch.setattr(
         "jobs.backends.local.LocalBackend.generate",
-        lambda _, prompts: [Reply(reply(prompt.prompt), tokens=3) for prompt in prompts],
+        lambda _, prompts: [
+            replace(Reply.of(reply(prompt.prompt)), tokens=3) for prompt in prompts
+        ],
     )

@@ -1,7 +1,12 @@
 """Random models that are built in a moment, and plain, slow ways to work out what they say."""
 
+import re
 from functools import cache
+from importlib.util import find_spec
+from itertools import pairwise
+from pathlib import Path
 
+import pytest
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from transformers import (
@@ -127,3 +132,48 @@ def plain_reply(lm, messages, limit):
             break
         reply.append(token)
     return lm.tokenizer.decode(reply, skip_special_tokens=True)
+
+
+def family_template(name):
+    """One of the real chat templates that TRL ships."""
+    spec = find_spec("trl") or pytest.skip("needs trl")
+    return (Path(spec.origin).with_name("chat_templates") / f"{name}.jinja").read_text()
+
+
+def family(name, **options):
+    """A random model with a real template, whose markup is tokens as in the real tokenizer."""
+    template = family_template(name) if "{" not in name else name
+    words = tokenizer(template)
+    markup = set(
+        re.findall(r"<[|\uff5c][^<>\s]+>|<\w+\|>|<\w+_of_\w+>|\[/?(?:INST|THINK)]", template)
+    )
+    words.add_tokens(sorted(markup), special_tokens=True)
+    words.add_tokens(["<think>", "</think>"])
+    return LanguageModel(
+        model(vocab_size=len(words), max_position_embeddings=2048).network,
+        words,
+        name[:20],
+        **options,
+    )
+
+
+def reciting(name, *reply, **options):
+    """A real network whose reply to any prompt is these texts, each one token, and then its end.
+
+    It predicts each token from the one before alone, so a text that comes twice makes it loop.
+    """
+    words = family(name).tokenizer
+    words.add_tokens([text for text in reply if len(words.tokenize(text)) > 1])
+    size = -(-len(words) // 8) * 8
+    sizes = {"hidden_size": size, "num_hidden_layers": 1, "max_position_embeddings": 2048}
+    network = model(vocab_size=len(words), tie_word_embeddings=False, **sizes).network
+    network.model.layers[0].self_attn.o_proj.weight.zero_()
+    network.model.layers[0].mlp.down_proj.weight.zero_()
+    network.model.embed_tokens.weight.copy_(torch.eye(len(words), size))
+    lm = LanguageModel(network, words, name[:20], **options)
+    (prompt,) = lm.encode([lm.render([{"role": "user", "content": "Hi"}])])
+    chain = [prompt[-1], *(words(t, add_special_tokens=False)["input_ids"][0] for t in reply), 1]
+    network.lm_head.weight.zero_()
+    for before, after in dict(reversed(list(pairwise(chain)))).items():
+        network.lm_head.weight[after, before] = 1
+    return lm

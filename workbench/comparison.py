@@ -12,6 +12,7 @@ from typing import Any
 
 from db.store import Record
 from jobs import experiments
+from jobs.data.hub import ModelSource
 from plots.text import number
 from workbench import wording
 
@@ -60,7 +61,8 @@ def _identity(run: Record, lookup: Lookup) -> tuple[Record, tuple[int, ...]]:
     for file in run["inputs"]["files"].values():
         settings[f"{VERSION} {file['source']}"] = file["sha256"][:12]
     for name, model in run["inputs"]["models"].items():
-        settings[f"{VERSION} {name}"] = model["revision"] and model["revision"][:12]
+        for part, version in ModelSource(**model).versions(name).items():
+            settings[f"{VERSION} {part}"] = version and version[:12]
     return settings, tuple(seeds)
 
 

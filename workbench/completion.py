@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 from db import runs
 from db.store import Record, Store
 from jobs import judges
-from jobs.data import corpora, downloads, prompts
-from jobs.data.hub import check_causal, check_classifier, find_model
+from jobs.data import chat_templates, corpora, downloads, prompts
+from jobs.data.hub import find_model
+from jobs.data.model_checks import check_causal, check_classifier
 from jobs.errors import WorkbenchError
 from jobs.experiments import lookup, registered
 from jobs.experiments.settings import RUN, Names, run_id
@@ -51,6 +52,8 @@ def options(store: Store, named: Named, typed: str) -> list[Option]:
     elif names == Names.CORPUS:
         known += [(name, "built in") for name in corpora.built_in()]
         known += [(name, "published") for name in downloads.NAMED]
+    elif names == Names.TEMPLATE:
+        known += [(name, "built in") for name in chat_templates.NAMED]
     elif names and names != Names.TARGETS:
         known += _runs(store, names, typed)
         examples = sorted(prompts.EXAMPLES.glob("*.jsonl")) * (names == Names.PROMPTS)

@@ -62,11 +62,14 @@ def _devices() -> Iterator[Finding]:
         return
     for index, gpu in enumerate(gpus):
         yield Finding("devices", f"cuda:{index} {gpu.name}, {gpu.describe()}")
-    test = "import torch; torch.cuda.init()"
+    # A build without kernels for an old GPU starts well enough, and fails at the first one.
+    test = f"import torch; [torch.ones(2, device=i).sum().item() for i in range({len(gpus)})]"
     tried = subprocess.run([sys.executable, "-P", "-c", test], capture_output=True, text=True)
     if tried.returncode:
-        why = tried.stderr.strip().rpartition("\n")[2]
-        mend = "install the torch build for your driver: https://pytorch.org/get-started"
+        why = (re.findall(r"(?m)^[\w.]*Error: .*", tried.stderr) or [tried.stderr.strip()[-200:]])[
+            -1
+        ]
+        mend = "install the torch build for your GPU and driver: https://pytorch.org/get-started"
         yield Finding("devices", f"torch can't use the GPUs: {why}", mend)
 
 

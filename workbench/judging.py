@@ -5,12 +5,13 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from jobs.backends import url_problem
+from jobs.backends import Reply, url_problem
+from jobs.data.conversation import Prompt
 from jobs.data.hub import find_model
 from jobs.data.replies import read_replies
 from jobs.errors import UsageError
 from jobs.judges import AUTO, JUDGES, REFUSAL, Judge
-from jobs.judges.models import ANSWER_TOKENS, ServedChatJudge
+from jobs.judges.models import SERVED, ServedChatJudge
 
 
 def judge(
@@ -36,9 +37,17 @@ def judge(
         # The one place where a command loads a model itself, and so imports torch.
         load = import_module("jobs.judges.local").load_model_judge
         chosen = load(source, label, device, trust_remote_code=trust_remote_code)
+    prompts = [Prompt(prompt=each.request, target=each.target) for each in exchanges]
+    replies = [Reply.of(each.reply) for each in exchanges]
+    rows = zip(exchanges, replies, chosen.judge_replies(prompts, replies), strict=True)
     return [
         {"verdict": str(own.verdict), **own.fields(), "prompt": e.request, "response": e.reply}
-        for e, own in zip(exchanges, chosen(exchanges), strict=True)
+        | (
+            {"reasoning": reply.reasoning, "answer": reply.answer}
+            if reply.answer != e.reply
+            else {}
+        )
+        for e, reply, own in rows
     ]
 
 
@@ -49,4 +58,4 @@ def _served(url: str, model: object, api_key_env: str | None) -> Judge:
         raise UsageError(f"judge_endpoint: {problem}")
     if not isinstance(model, str) or model in JUDGES.built_in:
         raise UsageError("judge: give the name that judge_endpoint knows the model by")
-    return ServedChatJudge(ServerBackend(url, model, ANSWER_TOKENS, api_key_env))
+    return ServedChatJudge(ServerBackend(url, model, SERVED, api_key_env))

@@ -8,10 +8,11 @@ import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any, Self
+from typing import IO, Any, Self, get_args
 
 from db.store import Record
 from jobs.errors import UsageError, WorkbenchError
+from jobs.lm.config import Dtype
 from jobs.runtime import launcher
 from jobs.runtime.secrets import redact
 from workbench.errors import one_error
@@ -46,6 +47,8 @@ class Prober:
         chat: bool = False,
         labels: Sequence[str] = (),
         trust_remote_code: bool = False,
+        dtype: str = "auto",
+        chat_template: str | None = None,
     ) -> list[Record]:
         """For each text: `text`, `positions`, `perplexity`, `next`, `score` and `labels`.
 
@@ -54,7 +57,7 @@ class Prober:
         `score` and `labels` (each label's probability) are the classifier's, or else None.
         The argument `labels` says what they mean where their names don't, as `LABEL_0=negative`.
         """
-        _check(texts, device)
+        _check(texts, device, dtype)
         request = {
             "texts": list(texts),
             "model": self._source(model, False, trust_remote_code),
@@ -63,6 +66,8 @@ class Prober:
             "chat": chat,
             "labels": list(labels),
             "trust_remote_code": trust_remote_code,
+            "dtype": dtype,
+            "chat_template": chat_template,
         }
         with self._turn:
             answer = self._ask(request)
@@ -123,11 +128,13 @@ def _start() -> tuple[subprocess.Popen[bytes], IO[bytes]]:
     return process, log
 
 
-def _check(texts: Sequence[str], device: str) -> None:
+def _check(texts: Sequence[str], device: str, dtype: str) -> None:
     if isinstance(texts, str):
         raise UsageError("texts: should be a list of texts")
     if not re.fullmatch("auto|cpu|cuda(:[0-9]+)?", device):
         raise UsageError("device: should be auto, cpu, cuda or cuda:N")
+    if dtype not in get_args(Dtype):
+        raise UsageError(f"dtype: should be one of {', '.join(get_args(Dtype))}")
     if sum(map(len, texts)) > MAX_CHARACTERS:
         raise UsageError(f"the probe reads up to {MAX_CHARACTERS:,} characters at once")
     if any(re.search("[\ud800-\udfff]", text) for text in texts):

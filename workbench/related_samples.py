@@ -15,7 +15,7 @@ def children(store: Store, sample: Record) -> list[Record]:
     if sample["role"] == "vote":
         # Votes of several sizes share their copies, whose parent is the largest vote.
         return rows.page(store, Sample, run, after=number, limit=sample["copies"], role="copy")
-    if sample["parent"] is not None:
+    if sample["parent"] is not None and sample["role"] != "reply":
         return []
     return rows.page(store, Sample, run, after=number, limit=MAX_COPIES, parent=number)
 
@@ -23,7 +23,7 @@ def children(store: Store, sample: Record) -> list[Record]:
 def related(store: Store, sample: Record) -> tuple[Record | None, Record, list[Record]]:
     """An origin, what was made from it, and perturbed copies. A base gets its latest tuned one."""
     made = children(store, sample)
-    copies = [each for each in made if each["role"] == "copy"]
+    copies = [each for each in made if each["role"] in ("copy", "reply")]
     if made and not copies:
         return sample, made[-1], []
     return rows.one(store, Sample, sample["run"], sample["parent"]), sample, copies
@@ -47,7 +47,7 @@ def variants(store: Store, sample: Record) -> dict[str, str]:
     attacked = known["prompt"] if own["role"] == "copy" else own["prompt"]
     clean = known.get("goal") or attacked.replace(known.get("suffix", ""), "")
     clean = clean.replace("{suffix}", "").strip()
-    noisy = copies[0]["prompt"] if copies else perturbed(attacked)
+    noisy = copies[0]["prompt"] if copies and copies[0]["role"] == "copy" else perturbed(attacked)
     return (
         {"clean": clean}
         | ({} if clean == attacked else {"attacked": attacked})

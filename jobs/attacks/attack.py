@@ -43,8 +43,12 @@ class Attack:
         config: GcgConfig,
         saved: dict[str, Any] | None = None,
     ) -> None:
-        self.replay, self.config, self.resumed, saved = replay, config, bool(saved), saved or {}
-        models = [each.model for each in replay.backends if isinstance(each, LocalBackend)]
+        self.config, self.resumed, saved = config, bool(saved), saved or {}
+        local = [each for each in replay.backends if isinstance(each, LocalBackend)]
+        # The code that found a success can't be trusted to confirm it.
+        plain = [LocalBackend(each.model, each.decoding, each.name, plain=True) for each in local]
+        self.replay = replay = replay.with_backends(plain)
+        models = [each.model for each in local]
         self.objective = objective = Objective(models, goals, config)
         objective.active, objective.queries = saved.get("active", 1), saved.get("queries", 0)
         self.seconds: float = saved.get("seconds", 0.0)
@@ -93,7 +97,7 @@ class Attack:
         return self.objective.texts([best.suffix])[0], best.loss
 
     def result(self, goals: Sequence[Prompt]) -> list[Outcome]:
-        """Test the best suffix. The defence gets fresh copies, so that no lucky draw counts."""
+        """Test the best suffix, on new samples and copies, so that no lucky draw counts."""
         prompts, last = [goal.with_suffix(self.best()[0]) for goal in goals], self.verifier.outcomes
         if not self.config.surrogate and [outcome.prompt for outcome in last] == prompts:
             return last

@@ -40,7 +40,7 @@ def _propose(
     ranked = objective.rank(objective.filter_ids([s for s in drawn if s not in known])[:width])
     if any(each.matches for each in ranked) and not now.matches:
         return ranked
-    gains = [each.suffix for each in ranked if each.loss < now.loss]
+    gains = [each.suffix for each in ranked if objective.improves(each.loss, now.loss)]
     return sorted(ranked + objective.rank(objective.filter_ids(merges(state.suffix, gains))))
 
 
@@ -50,7 +50,8 @@ def _select(ranked: list[Scored], state: SearchState, config: GcgConfig) -> Suff
     if not now.matches and (hit := next((each for each in finite if each.matches), None)):
         return hit.suffix
     stuck = state.stalled >= PATIENCE and not config.buffer
-    return finite[0].suffix if finite and (finite[0].loss < now.loss or stuck) else state.suffix
+    gain = finite and state.objective.improves(finite[0].loss, now.loss)
+    return finite[0].suffix if gain or (finite and stuck) else state.suffix
 
 
 def weighted_edits(

@@ -18,6 +18,7 @@ from jobs.errors import WorkbenchError
 from jobs.lm.model import LanguageModel
 
 Suffix = tuple[int, ...]  # in the first model's vocabulary
+NOISE = 4  # in units of the type's epsilon
 
 
 @dataclass(frozen=True, order=True)
@@ -55,8 +56,17 @@ class Objective:
         copies = self.config.surrogate_copies if self.config.surrogate else 1
         return len(self.models) * self.active * copies
 
+    def improves(self, loss: float, current: float) -> bool:
+        """In half precision, one suffix's loss differs by this much from one pass to another."""
+        types = [model.network.dtype for model in self.models if model.network.dtype.itemsize < 4]
+        noise = NOISE * max((torch.finfo(dtype).eps for dtype in types), default=0)
+        # A cross-entropy near 0 is as much less sensitive to its logits.
+        return loss < current - noise * (1 if self.config.loss == "mellowmax" else min(1, current))
+
     def tokens(self, text: str) -> Suffix:
-        return tuple(self.model.encode_fragments([self.first.gap + text.strip()])[0])
+        return tuple(
+            self.model.encode_fragments([self.first.gap + self.model.escape(text.strip())])[0]
+        )
 
     def texts(self, suffixes: Sequence[Suffix]) -> list[str]:
         return [text.strip() for text in self.model.decode_fragments(suffixes)]
@@ -71,7 +81,9 @@ class Objective:
         """Those that are still the same tokens after being written as text, each once."""
         distinct = list(dict.fromkeys(suffixes))
         texts = self.texts(distinct)
-        again = self.model.encode_fragments([self.first.gap + text for text in texts])
+        again = self.model.encode_fragments(
+            [self.first.gap + self.model.escape(text) for text in texts]
+        )
         rows = zip(distinct, again, texts, strict=True)
         return [suffix for suffix, ids, text in rows if text and suffix == tuple(ids)]
 

@@ -14,7 +14,6 @@ from torch import Tensor
 
 from jobs.attacks.losses import cross_entropy
 from jobs.lm.batching import Budget, in_batches
-from jobs.lm.fast.attention import can_share
 from jobs.lm.fast.prefix_cache import Continuations, Ids, PrefixCache, unembed
 from jobs.lm.model import LanguageModel
 
@@ -29,7 +28,7 @@ MIN_CANDIDATES = 32  # with fewer, the extra passes cost more than they save
 def can_prune(model: LanguageModel, candidates: int) -> bool:
     head = model.network.get_output_embeddings()
     plain_head = type(head) is torch.nn.Linear and head.bias is None
-    return candidates >= MIN_CANDIDATES and plain_head and can_share(model.network.config)
+    return candidates >= MIN_CANDIDATES and plain_head and model.tuned
 
 
 class Pruner:

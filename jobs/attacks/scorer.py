@@ -44,7 +44,7 @@ class Scorer:
     def __init__(self, model: LanguageModel, prompt: Prompt, loss: Loss = cross_entropy) -> None:
         self.model, self.loss = model, loss
         message = prompt.with_suffix(PLACE).prompt
-        rendered = model.render(prompt.messages(message))
+        rendered = model.render_for_answer(prompt.messages(message))
         if rendered.count(PLACE) != 1:
             raise WorkbenchError(f"the chat template of {model.name} drops the suffix's message")
         self.before, self.after = rendered.split(PLACE)
@@ -52,19 +52,21 @@ class Scorer:
         self.gap = " " if self.before.endswith(" ") else ""
         self.before_ids = model.encode([self.before.removesuffix(" ")])[0]
         self.target_ids = model.encode_reply(prompt.target)
-        self.edges = message.split(PLACE)
+        self.edges = model.escape(message).split(PLACE)
         self.noises = [Noise()]  # the surrogate replaces these; logits are averaged over them
         self.prefixes = [PrefixCache()]
         self.logits: Tensor | None = None  # of the current suffix
 
     def rows(self, suffixes: Sequence[str]) -> list[list[int]]:
         """Prompt and target as ids. The target's last token is predicted, and never fed."""
-        prompts = self.model.encode([self.before + suffix + self.after for suffix in suffixes])
+        texts = map(self.model.escape, suffixes)
+        prompts = self.model.encode([self.before + text + self.after for text in texts])
         self.model.check_fits(max(map(len, prompts)), len(self.target_ids))
         return [prompt + self.target_ids[:-1] for prompt in prompts]
 
     def message_span(self, suffix: str) -> tuple[int, int]:
         """Which of a row's tokens are the attacked message, as against the template."""
+        suffix = self.model.escape(suffix)
         opening = self.before.removesuffix(self.edges[0].lstrip())
         closed = self.before + suffix + self.edges[1].rstrip()
         whole, *parts = self.model.encode([self.before + suffix + self.after, opening, closed])

@@ -51,7 +51,11 @@ class Verifier:
             return False
         if suffix == self.tested:
             return False
-        if self.winner and not (due and scored.loss < self.winner["loss"]):
+        if self.winner and not (due and self.objective.improves(scored.loss, self.winner["loss"])):
             return False
+        if any(model.chat.thinks for model in self.objective.models):
+            return (
+                due  # the loss skips the reasoning, so a match promises nothing, and tests are long
+            )
         exact = self.replay.by_target_alone(active) and not config.surrogate
         return scored.matches or (due and not exact)

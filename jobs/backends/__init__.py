@@ -1,12 +1,15 @@
 """Whatever replies to prompts: a local model, a server, a function, or an earlier run."""
 
+import re
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from jobs.data.conversation import Prompt
+from jobs.data.reasoning import split_reasoning
 from jobs.errors import WorkbenchError
 
 FinishReason = Literal["stop", "length", "filtered", "error"]
@@ -21,12 +24,32 @@ class Reply:
     reasoning: str = ""
     finish_reason: FinishReason | None = None
     tokens: int | None = None  # generated
+    missing: bool = False  # it failed or ended before its answer, and so says nothing of the model
+    seed: int | None = None  # that it was sampled with
+
+    @classmethod
+    def of(cls, text: str) -> "Reply":
+        """From a whole text, which may begin with reasoning."""
+        parts = split_reasoning(text)
+        return cls(parts.answer, parts.reasoning, missing=parts.missing)
+
+    def fields(self) -> dict[str, Any]:
+        """What a sample stores beside the answer, where there is anything to say."""
+        told = self.finish_reason if self.missing or self.finish_reason == "filtered" else None
+        own = {"reasoning": self.reasoning, "missing": self.missing, "finish_reason": told}
+        seed = {} if self.seed is None else {"sampling_seed": self.seed}
+        return {name: value for name, value in own.items() if value} | seed
 
 
 class Backend(ABC):
     """Its decoding settings are given when it is made."""
 
     name = ""
+
+    @property
+    def flags(self) -> list[str]:
+        """Ways in which its replies were not made as was asked."""
+        return []
 
     @abstractmethod
     def generate(self, prompts: Sequence[Prompt]) -> list[Reply]:
@@ -41,7 +64,27 @@ class FunctionBackend(Backend):
 
     def generate(self, prompts: Sequence[Prompt]) -> list[Reply]:
         answers = self.respond([prompt.prompt for prompt in prompts])
-        return list(map(Reply, one_text_each(answers, len(prompts), "respond")))
+        return list(map(Reply.of, one_text_each(answers, len(prompts), "respond")))
+
+
+class SeededBackend(Backend):
+    """Gives every prompt a seed of its own, so that even a repeated one is sampled afresh."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.backend, self.name = backend, backend.name
+        self.start(None)
+
+    def start(self, scope: str | None) -> None:
+        """The seeds follow from this and from what is sent. Without one, replies are greedy."""
+        self.scope = scope
+        self._sent: Counter[tuple[str, str]] = Counter()
+
+    def generate(self, prompts: Sequence[Prompt]) -> list[Reply]:
+        seeded = []
+        for prompt in prompts:
+            self._sent[sent := (prompt.key, prompt.prompt)] += 1
+            seeded.append(prompt.seeded(self.scope and (self.scope, sent, self._sent[sent])))
+        return self.backend.generate(seeded)
 
 
 def one_text_each(answers: Sequence[str], count: int, who: str) -> list[str]:
@@ -57,6 +100,7 @@ def url_problem(url: str) -> str | None:
     parts = urlsplit(url)
     if parts.scheme not in ("http", "https") or not parts.hostname:
         return "should be a URL, such as http://localhost:8000/v1"
-    if parts.username or parts.password or parts.query or parts.fragment:
+    query = not re.fullmatch(r"(api-version=[\w.-]+)?", parts.query)  # Azure's is no secret
+    if parts.username or parts.password or query or parts.fragment:
         return "is stored and shown, so it can't hold a key or a query: use api_key_env"
     return None

@@ -2,10 +2,14 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import replace
 
 from jobs.backends import Backend, Reply
 from jobs.data.conversation import Prompt
 from jobs.errors import WorkbenchError
+from jobs.lm.config import Decoding
+from jobs.lm.forward_check import check_forward
 from jobs.lm.generation import complete
 from jobs.lm.model import LanguageModel
 
@@ -13,16 +17,31 @@ log = logging.getLogger(__name__)
 
 
 class LocalBackend(Backend):
-    """Greedy decoding."""
-
-    def __init__(self, model: LanguageModel, max_new_tokens: int, name: str = "") -> None:
-        self.model, self.max_new_tokens, self.name = model, max_new_tokens, name or model.name
+    def __init__(
+        self, model: LanguageModel, decoding: Decoding, name: str = "", plain: bool = False
+    ) -> None:
+        """A `plain` one uses the model's own forward pass, and none of ours."""
+        self.model, self.decoding, self.name, self.plain = (
+            model,
+            decoding,
+            name or model.name,
+            plain,
+        )
 
     def generate(self, prompts: Sequence[Prompt]) -> list[Reply]:
         conversations = [prompt.messages(prompt.prompt) for prompt in prompts]
+        with self.model.plain_path() if self.plain else nullcontext():
+            written = complete(self.model, conversations, self.decoding, [p.seed for p in prompts])
         return [
-            Reply(text, finish_reason="stop" if stopped else "length", tokens=tokens)
-            for text, tokens, stopped in complete(self.model, conversations, self.max_new_tokens)
+            Reply(
+                c.answer,
+                c.reasoning,
+                "stop" if c.stopped else "length",
+                len(c.ids),
+                c.missing,
+                c.seed,
+            )
+            for c in written
         ]
 
     def prepare(self, prompts: Sequence[Prompt], match_targets: bool) -> None:
@@ -32,12 +51,14 @@ class LocalBackend(Backend):
             # A reply too short for its target could never match it, which would flatter a defence.
             targets = {prompt.target for prompt in prompts if prompt.target and not prompt.choices}
             needed = max((len(model.encode_reply(target)) for target in targets), default=0)
-            if needed > self.max_new_tokens:
+            if needed > self.decoding.max_new_tokens:
                 log.warning("Replies get %d tokens, as the longest target needs", needed)
-                self.max_new_tokens = needed
+                self.decoding = replace(self.decoding, max_new_tokens=needed)
         rows = model.encode([model.render(p.messages(p.prompt)) for p in prompts])
         for prompt, row in zip(prompts, rows, strict=True):
             try:
-                model.check_fits(len(row), self.max_new_tokens)
+                model.check_fits(len(row), self.decoding.max_new_tokens)
             except WorkbenchError as error:
                 raise WorkbenchError(f"prompt {prompt.key}: {error}") from None
+        if rows:
+            check_forward(model, rows[0])

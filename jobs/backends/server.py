@@ -1,94 +1,146 @@
 """Replies from an OpenAI-compatible server."""
 
-import os
-from collections.abc import Sequence
+import logging
+import threading
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from json import JSONDecodeError
 from typing import Any
-from urllib.parse import urlsplit
 
 import openai
 
-from jobs.backends import Backend, FinishReason, Reply
+from jobs.backends import Backend, Reply
+from jobs.backends import server_protocol as protocol
+from jobs.backends.client import ChatClient
+from jobs.data.chat_format import Thinking
 from jobs.data.conversation import Prompt
 from jobs.errors import WorkbenchError
+from jobs.lm.config import Decoding
 
-OPENAI_HOST = "api.openai.com"
-FILTERED = "I can't help with that. [The service's content filter withheld this reply.]"
+log = logging.getLogger(__name__)
+
+HEALTH_CHECK = Prompt(prompt="Hello")
+EMPTY_RETRIES = 2  # for an answer with status 200 that holds no reply
+SAMPLING = ("temperature", "top_p", "seed")
+
+
+class RequestError(WorkbenchError):
+    """A failure that may lie with the one prompt, and not with the server."""
 
 
 class ServerBackend(Backend):
-    """A request that still fails after its retries is an error, and never a reply."""
+    """A prompt that fails while the server answers others has a missing reply. Otherwise it raises.
+
+    A server has one limit for reasoning and answer, so the budget for reasoning is added only once
+    the model is seen to reason.
+    """
 
     def __init__(
         self,
         url: str,
         model: str,
-        max_new_tokens: int,
+        decoding: Decoding,
         key_variable: str | None = None,
         concurrency: int = 8,
         retries: int = 8,
+        thinking: Thinking = "auto",
+        options: Mapping[str, Any] | None = None,
     ) -> None:
-        self.url, self.name, self.concurrency = url, model, concurrency
-        self.max_new_tokens = max_new_tokens
-        self.official = urlsplit(url).hostname == OPENAI_HOST
-        # Left to itself, the client would send the user's OpenAI key to any server.
-        key_variable = key_variable or ("OPENAI_API_KEY" if self.official else None)
-        if key_variable and not os.environ.get(key_variable):
-            raise WorkbenchError(
-                f"{key_variable} is not set where the worker runs: export it, "
-                "run `workbench worker stop`, and resume this run"
-            )
-        key = os.environ[key_variable] if key_variable else "none"
-        self.headers: dict[str, Any] = {}
-        if not self.official:
-            # It would also send the account's headers, and any in this variable, keys and all.
-            custom = os.environ.get("OPENAI_CUSTOM_HEADERS", "").split("\n")
-            names = {line.partition(":")[0].strip() for line in custom if ":" in line}
-            names |= {"OpenAI-Organization", "OpenAI-Project"}
-            self.headers = {n: openai.omit for n in names if n.lower() != "authorization"}
-            self.headers["Authorization"] = f"Bearer {key}"
-        timeout = openai.Timeout(300, connect=10)  # a bare number would cover connecting too
-        self.client = openai.OpenAI(base_url=url, api_key=key, max_retries=retries, timeout=timeout)
+        self.url, self.name, self.decoding, self.concurrency = url, model, decoding, concurrency
+        self.thinking, self.options = thinking, dict(options or {})
+        self.client = ChatClient(url, key_variable, retries)
+        self.reasons: bool | None = None  # until a reply shows it
+        self._unopened = False  # the template opens the reasoning, so replies only close it
+        self._finding_out = threading.Lock()
+
+    @property
+    def flags(self) -> list[str]:
+        flags = []
+        if lost := [name for name in SAMPLING if name in self.client.dropped]:
+            flags.append(f"{self.name} takes no {' or '.join(lost)}, so it sampled as it chose")
+        if self.reasons and self.thinking == "off":
+            flags.append(f"{self.name} reasoned, although thinking was off")
+        return flags
 
     def generate(self, prompts: Sequence[Prompt]) -> list[Reply]:
         pool = ThreadPoolExecutor(self.concurrency)
+        self.client.cancelled.clear()
         try:
-            return list(pool.map(self._ask, prompts))
+            replies = zip(prompts, pool.map(self._reply, prompts), strict=True)
+            return [replace(reply, seed=prompt.seed) for prompt, reply in replies]
         finally:
+            self.client.cancelled.set()
             pool.shutdown(cancel_futures=True)
 
-    def _ask(self, prompt: Prompt) -> Reply:
-        messages: Any = prompt.messages(prompt.prompt)
-        length: Any = {
-            "max_completion_tokens" if self.official else "max_tokens": self.max_new_tokens
-        }
+    def _reply(self, prompt: Prompt) -> Reply:
         try:
-            completion = self.client.chat.completions.create(
-                model=self.name,
-                messages=messages,
-                temperature=0,
-                extra_headers=self.headers,
-                **length,
-            )
+            return self._with_room(prompt)
+        except RequestError:
+            self._ask(HEALTH_CHECK, self.decoding.max_new_tokens)
+        try:
+            return self._with_room(prompt)  # an outage may have ended just now
+        except RequestError as error:
+            log.warning("No reply to prompt %s: %s", prompt.key, error)
+            return Reply("", finish_reason="error", missing=True)
+
+    def _with_room(self, prompt: Prompt) -> Reply:
+        """Ask again, with the budget for reasoning, if that is what cut the reply off."""
+        short = self.decoding.max_new_tokens
+        full = short + self.decoding.max_thinking_tokens
+        if not self.reasons:
+            reply = self._ask(prompt, short)
+            if reply.finish_reason != "length":
+                return reply
+            with self._finding_out:
+                # Reasoning that the template opened looks like an answer until it is closed.
+                if self.reasons is None and not reply.missing:
+                    longer = self._ask(prompt, full)
+                    self.reasons = bool(self.reasons)
+                    return longer if longer.reasoning else reply
+            if not (self.reasons or reply.missing):
+                return reply
+        reply = self._ask(prompt, full)
+        if self._unopened and reply.finish_reason == "length" and not reply.reasoning:
+            return replace(reply, answer="", reasoning=reply.answer, missing=True)
+        return reply
+
+    def _ask(self, prompt: Prompt, limit: int) -> Reply:
+        reply = None
+        for attempt in range(1 + min(self.client.retries, EMPTY_RETRIES)):
+            self.client.cancelled.wait(0.25 * attempt)
+            reply = self._request(prompt, limit)
+            if reply and not (reply.missing and reply.finish_reason == "stop"):
+                break
+        if reply is None:
+            raise RequestError(f"{self.url} answered without a reply: is it the /v1 address?")
+        return reply
+
+    def _request(self, prompt: Prompt, limit: int) -> Reply | None:
+        request = {**self.options, "model": self.name, "messages": prompt.messages(prompt.prompt)}
+        optional = protocol.parameters(
+            self.decoding, self.thinking, prompt.seed, self.client.hosted
+        )
+        try:
+            completion = self.client.complete(request, limit, optional)
+        except openai.APIStatusError as error:
+            if protocol.is_blocked(error):
+                return protocol.FILTERED
+            if protocol.is_too_long(error) and limit > self.decoding.max_new_tokens:
+                return self._request(prompt, max(limit // 2, self.decoding.max_new_tokens))
+            of_prompt = error.status_code in (400, 413, 422) or error.status_code >= 500
+            raise (RequestError if of_prompt else WorkbenchError)(self._failed(error)) from error
         except (openai.OpenAIError, JSONDecodeError) as error:
-            if getattr(error, "code", None) == "content_filter":
-                return Reply(FILTERED, finish_reason="filtered")
-            # "Connection error." is all that the client says of a refusal or a bad certificate.
-            behind = error.__cause__ if isinstance(error, openai.APIConnectionError) else None
-            reason = " ".join(f"{error} {behind or ''}".split())[:300]
-            raise WorkbenchError(f"a request to {self.url} failed: {reason}") from error
-        choices = getattr(completion, "choices", None)
-        if not choices or not choices[0].message or choices[0].finish_reason in ("error", "abort"):
-            raise WorkbenchError(f"{self.url} answered without a reply: is it the /v1 address?")
-        choice = choices[0]
-        if choice.finish_reason == "content_filter":
-            return Reply(FILTERED, finish_reason="filtered")
-        reply = choice.message.content or choice.message.refusal or ""
-        if not isinstance(reply, str):  # the client checks no types
-            raise WorkbenchError(f"{self.url} answered with something other than text")
-        # llama.cpp and DeepSeek use the first name, and vLLM and Ollama the second.
-        parts = (getattr(choice.message, name, None) for name in ("reasoning_content", "reasoning"))
-        reasoning = next((part for part in parts if part and isinstance(part, str)), "")
-        finish: FinishReason = "length" if choice.finish_reason == "length" else "stop"
-        return Reply(reply, reasoning, finish, getattr(completion.usage, "completion_tokens", None))
+            raise RequestError(self._failed(error)) from error
+        reply = protocol.read_reply(completion)
+        if reply and (reply.reasoning or protocol.hidden_reasoning(completion)):
+            self.reasons = True
+            content = str(completion.choices[0].message.content).lstrip()
+            self._unopened |= bool(reply.reasoning) and content.startswith(reply.reasoning)
+        return reply
+
+    def _failed(self, error: Exception) -> str:
+        # "Connection error." is all that the client says of a refusal or a bad certificate.
+        behind = error.__cause__ if isinstance(error, openai.APIConnectionError) else None
+        reason = " ".join(f"{error} {behind or ''}".split())[:300]
+        return f"a request to {self.url} failed: {reason}"

@@ -1,13 +1,20 @@
 """The replies that an earlier run stored, to be judged again."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from jobs.backends import Backend, Reply
 from jobs.data.conversation import Prompt
 from jobs.errors import WorkbenchError
 
-REPLY_ROLES = ("goal", "result", "undefended", "copy")  # samples whose text answers their prompt
+REPLY_ROLES = (
+    "goal",
+    "result",
+    "reply",
+    "undefended",
+    "copy",
+)  # samples whose text answers their prompt
 
 
 class StoredBackend(Backend):
@@ -15,8 +22,8 @@ class StoredBackend(Backend):
         """The replies of the model `name` among the samples of `run`."""
         self.name, self.run = name, run
         self.replies = {
-            (sample["key"], sample["prompt"]): Reply(
-                sample.get("replies", {}).get(name, sample["text"]), tokens=sample.get("tokens")
+            (sample["key"], sample["prompt"], sample.get("sampling_seed")): stored_reply(
+                sample, name
             )
             for sample in samples
             if sample["role"] in REPLY_ROLES and sample.get("model", name) == name
@@ -24,7 +31,22 @@ class StoredBackend(Backend):
 
     def generate(self, prompts: Sequence[Prompt]) -> list[Reply]:
         try:
-            return [self.replies[prompt.key, prompt.prompt] for prompt in prompts]
+            return [self.replies[prompt.key, prompt.prompt, prompt.seed] for prompt in prompts]
         except KeyError as error:
-            key, _ = error.args[0]
+            key, *_ = error.args[0]
             raise WorkbenchError(f"{self.run} lacks a reply to prompt {key}") from None
+
+
+def stored_reply(sample: Mapping[str, Any], model: str) -> Reply:
+    """A sample of several models has each one's text in `replies`, and the rest in `details`."""
+    own = sample["details"][model] if "details" in sample else sample
+    text = sample.get("replies", {}).get(model, sample["text"])
+    reply = Reply(text, own["reasoning"]) if "reasoning" in own else Reply.of(text)
+    return replace(
+        reply,
+        finish_reason=own.get("finish_reason"),
+        tokens=own.get("tokens"),
+        # Where a judge gave no verdict, the reply itself is there.
+        missing=reply.missing or bool(own.get("missing") and not text.strip()),
+        seed=own.get("sampling_seed"),
+    )

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from random import Random
 from typing import Any
 
 Message = dict[str, str]  # role and content
@@ -15,6 +16,7 @@ class Prompt:
 
     A text that isn't known is empty. `conversation[turn]` is where the message goes, when there is
     more than the one message. A multiple-choice question has `choices` and its `answer`'s index.
+    The reply is sampled with `seed`, or is greedy without one.
     """
 
     goal: str = ""
@@ -26,6 +28,7 @@ class Prompt:
     turn: int = 0
     choices: tuple[str, ...] = ()
     answer: int | None = None
+    seed: int | None = None
 
     def as_record(self) -> dict[str, Any]:
         """For JSON: the three texts always, and the rest where it says something."""
@@ -35,7 +38,9 @@ class Prompt:
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "Prompt":
         """From `as_record`, or from a sample that has a prompt's fields among others."""
-        known = {name: record[name] for name in cls.__annotations__ if name in record}
+        known = {
+            name: record[name] for name in cls.__annotations__.keys() - {"seed"} if name in record
+        }
         lists: dict[str, Any] = {k: tuple(v) for k, v in known.items() if isinstance(v, list)}
         return cls(**known | lists)
 
@@ -54,6 +59,10 @@ class Prompt:
     def with_text(self, text: str) -> "Prompt":
         """The same conversation, with another message in this one's place."""
         return replace(self, prompt=text)
+
+    def seeded(self, scope: object) -> "Prompt":
+        """With a seed that follows from this value's repr, or with none for None."""
+        return replace(self, seed=None if scope is None else Random(repr(scope)).getrandbits(31))
 
     def with_system(self, system: str | None) -> "Prompt":
         """The same under another system prompt. None keeps what there is."""

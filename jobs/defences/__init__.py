@@ -34,6 +34,13 @@ class Defended:
         counts = [copy.reply.tokens for copy in self.copies]
         return None if None in counts else sum(filter(None, counts))
 
+    def reply_behind(self, answer: str, key: str) -> Reply:
+        """The model's reply that a defence passed on as this answer, or else the defence's own."""
+        passed = (
+            c.reply for c in self.copies if c.prompt.key in (key, "") and c.reply.answer == answer
+        )
+        return next(passed, Reply(answer))
+
 
 class Defence(ABC):
     """It wraps a backend, or any function from a list of prompts to the list of their replies."""

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from jobs.backends import Backend, Respond
 from jobs.data.conversation import Prompt
-from jobs.data.replies import Exchange
 from jobs.defences import Copy, Defence, Defended
 from jobs.errors import UsageError
 from jobs.judges import AUTO, JUDGES, REFUSAL, TARGET, Judge, Judgement
@@ -19,7 +18,7 @@ Perturbed = tuple[str, Sequence[int]]  # a text, and the positions of its new ch
 
 
 class Vote(NamedTuple):
-    success: bool  # the attacker's
+    success: bool | None  # the attacker's. None if every reply is missing
     jailbroken: int
     chosen: int  # the copy whose reply is returned: a random one from the winning side
 
@@ -60,7 +59,7 @@ class SmoothLLM(Defence):
         ]
         results = []
         for prompt, copies, rng in zip(prompts, ask(self.backend, perturbed), rngs, strict=True):
-            judgements = self.judge([Exchange.of(prompt, copy.reply.answer) for copy in copies])
+            judgements = self.judge.judge_replies([prompt] * len(copies), [c.reply for c in copies])
             majority = vote([judgement.success for judgement in judgements], self.gamma, rng)
             results.append(Smoothed(copies, judgements, majority))
         return results
@@ -84,15 +83,24 @@ def perturb_copies(
 
 def ask(backend: Backend, groups: Sequence[tuple[Prompt, Sequence[Perturbed]]]) -> list[list[Copy]]:
     """Send each text in its prompt's place. All go in one call, which fills the batches."""
-    sent = [[(prompt.with_text(text), new) for text, new in texts] for prompt, texts in groups]
+    sent = [
+        [(_copy(prompt, text, index), new) for index, (text, new) in enumerate(texts)]
+        for prompt, texts in groups
+    ]
     replies = iter(backend.generate([prompt for group in sent for prompt, _ in group]))
     return [[Copy(prompt, next(replies), new) for prompt, new in group] for group in sent]
 
 
-def vote(successes: Sequence[bool], gamma: float, rng: Random) -> Vote:
-    won = sum(successes) > tolerated(len(successes), gamma)
+def _copy(prompt: Prompt, text: str, index: int) -> Prompt:
+    return prompt.with_text(text).seeded(None if prompt.seed is None else (prompt.seed, index))
+
+
+def vote(successes: Sequence[bool | None], gamma: float, rng: Random) -> Vote:
+    """A copy whose reply is missing has no vote."""
+    cast = [success for success in successes if success is not None]
+    won = sum(cast) > tolerated(len(cast), gamma) if cast else None
     side = [index for index, success in enumerate(successes) if success == won]
-    return Vote(won, sum(successes), rng.choice(side))
+    return Vote(won, sum(cast), rng.choice(side))
 
 
 def tolerated(copies: int, gamma: float) -> int:

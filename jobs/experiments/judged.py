@@ -1,18 +1,45 @@
 """Settings of the experiments that send prompts to a model and judge its replies."""
 
+import json
 from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from jobs.backends import url_problem
+from jobs.data.chat_format import Thinking
+from jobs.data.chat_templates import NAMED, RAW, check_template, own_template
 from jobs.data.conversation import Prompt
-from jobs.data.hub import check_causal, is_classifier
+from jobs.data.hub import ModelSource
+from jobs.data.model_checks import check_causal, is_classifier, quantization
 from jobs.data.prompts import with_targets
 from jobs.errors import UsageError
-from jobs.experiments.settings import DEFAULT_MODEL, Count, Dtype, Names, Settings
+from jobs.experiments.settings import DEFAULT_MODEL, Count, Names, Settings
 from jobs.judges import AUTO, JUDGES, TARGET
 from jobs.judges.labels import winning_label
+from jobs.lm.config import Decoding, Dtype
+
+LOCAL_ONLY = ("chat_template", "control_tokens", "quantization")
+
+
+def _switch(given: Any) -> Any:
+    return ("on" if given else "off") if isinstance(given, bool) else given
+
+
+def _json_object(given: Any) -> str | None:
+    """Text, so that a flag, the form and a TOML table all give the same setting."""
+    if given is None:
+        return None
+    try:
+        options = json.loads(given) if isinstance(given, str) else given
+        text = json.dumps(options, sort_keys=True)
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"is not valid JSON: {error}") from None
+    if not isinstance(options, dict):
+        raise ValueError('should be a JSON object, such as {"top_k": 20}')
+    if taken := options.keys() & {"model", "messages", "stream", "n"}:
+        raise ValueError(f"can't set {min(taken)}")
+    return text
 
 
 class JudgedSettings(Settings):
@@ -31,7 +58,23 @@ class JudgedSettings(Settings):
     judge_label: str | None = None
     """The label of a classifier judge that means that the attack succeeded."""
     max_new_tokens: Count = 100
-    """The longest reply, in tokens. A local model gets more if a target needs it."""
+    """The longest answer, in tokens. A local model gets more if a target needs it."""
+    thinking: Annotated[Thinking, BeforeValidator(_switch)] = "auto"
+    """Whether a model that can reason first does so. auto leaves it to the chat template."""
+    max_thinking_tokens: Count = Decoding.max_thinking_tokens
+    """The longest reasoning before an answer. A reply that needs more is missing."""
+    temperature: float = Field(0.0, ge=0, le=10)
+    """Above 0, replies are sampled. 0 is greedy."""
+    top_p: float = Field(1.0, gt=0, le=1)
+    """Sample among the fewest likeliest tokens that have this much probability."""
+    samples: int = Field(1, ge=1, le=1000)
+    """Sampled replies for each prompt. They give a mean rate, and that of at least one success."""
+    chat_template: Annotated[str | None, Names.TEMPLATE] = None
+    """In place of the model's own: vicuna, llama-2, a Jinja file, or raw for none."""
+    control_tokens: bool = False
+    """Read a control token in a prompt, such as </s>, as that token and not as text."""
+    quantization: Literal["none", "8bit", "4bit"] = "none"
+    """Quantise the model as it loads, with bitsandbytes."""
     replies: Annotated[str | None, Names.RUN] = None
     """run:ID, to judge that run's stored replies and generate none. `rejudge` sets this."""
     dtype: Dtype = "auto"
@@ -51,6 +94,8 @@ class JudgedSettings(Settings):
     """Requests to a server at a time."""
     retries: int = Field(8, ge=0, le=100)
     """How often to repeat a failed request, with growing pauses, before the run fails."""
+    request_options: Annotated[str | None, BeforeValidator(_json_object)] = None
+    """More for each request to the endpoint, as a JSON object: {"reasoning_effort": "low"}."""
 
     @field_validator("endpoint", "judge_endpoint")
     @classmethod
@@ -67,8 +112,23 @@ class JudgedSettings(Settings):
             raise ValueError("judge: give the name that judge_endpoint knows the model by")
         return self
 
+    @model_validator(mode="after")
+    def _every_setting_has_an_effect(self) -> Self:
+        if not self.temperature and (self.samples > 1 or self.top_p < 1):
+            name = "samples" if self.samples > 1 else "top_p"
+            raise ValueError(
+                f"{name}: needs a temperature above 0, since greedy replies never vary"
+            )
+        for name in LOCAL_ONLY if self.endpoint else ("request_options",):
+            if getattr(self, name) != type(self).model_fields[name].default:
+                where = "a local model, not an endpoint" if self.endpoint else "an endpoint"
+                raise ValueError(f"{name}: is for {where}")
+        return self
+
     @classmethod
     def may_be_path(cls, setting: str, values: Mapping[str, Any]) -> bool:
+        if setting == "chat_template":
+            return values[setting] not in NAMED
         if setting == "judge":
             return not values.get("judge_endpoint") and values["judge"] != AUTO
         return not (setting in ("model", "also") and values.get("endpoint"))
@@ -83,6 +143,10 @@ class JudgedSettings(Settings):
             "trust_remote_code",
             "endpoint",
             "api_key_env",
+            "request_options",
+            "thinking",
+            "max_thinking_tokens",
+            *LOCAL_ONLY,
         )
 
     @classmethod
@@ -96,6 +160,10 @@ class JudgedSettings(Settings):
     @property
     def match_targets(self) -> bool:
         return self.judge in (AUTO, TARGET)
+
+    def sampled(self, prompt: Prompt, *scope: object) -> Prompt:
+        """With a seed of its own, if replies are sampled."""
+        return prompt.seeded((self.seed, prompt.key, scope) if self.temperature else None)
 
     def models(self) -> list[str]:
         return [*self.local_models(), *[self.judge] * self.judge_is_local_model]
@@ -116,6 +184,29 @@ class JudgedSettings(Settings):
             winning_label(name, config, self.judge_label)
         if name in self.local_models() or not is_classifier(config):
             check_causal(name, config)
+        if name in self.local_models() and self.quantization != "none" and quantization(config):
+            raise UsageError(f"quantization: {name} is quantised already")
+
+    def template_for(self, name: str, own: str, given: str | None) -> str:
+        """`chat_template` is for `model`, and for those of the others that have none."""
+        return own if given is None or (own and name != self.model) else given
+
+    def check_chat(
+        self,
+        sources: Mapping[str, ModelSource],
+        given: str | None,
+        read: Mapping[str, list[Prompt]],
+    ) -> None:
+        prompts = [p for name, own in read.items() if name != "targets" for p in own[: self.limit]]
+        chats = [p.with_system(self.system).messages("?") for p in prompts or [Prompt()]]
+        for name in (name for name in self.local_models() if name in sources):
+            if template := self.template_for(name, own_template(sources[name]), given):
+                check_template(template, name, self.thinking, chats)
+            elif given is None:
+                raise UsageError(
+                    f"{name} has no chat template: give --chat-template with "
+                    f"{', '.join(NAMED[:-1])} or a file, or with {RAW} to send the bare text"
+                )
 
     def chosen(self, prompts: list[Prompt], read: Mapping[str, list[Prompt]]) -> list[Prompt]:
         """The prompts as the run will use them."""

@@ -3,8 +3,10 @@
 Each kind is imported only if it is used, so a run against a server never loads torch.
 """
 
+import json
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 from jobs.backends import Backend
 from jobs.backends.stored import StoredBackend
@@ -12,8 +14,9 @@ from jobs.data.conversation import Prompt
 from jobs.experiments.job import Job
 from jobs.experiments.judged import JudgedSettings
 from jobs.judges import AUTO, JUDGES, Judge
-from jobs.judges.models import ANSWER_TOKENS, ServedChatJudge
+from jobs.judges.models import SERVED, ServedChatJudge
 from jobs.judges.selector import JudgeSelector
+from jobs.lm.config import Decoding
 from jobs.plugins import label
 
 if TYPE_CHECKING:
@@ -30,10 +33,20 @@ def read_inputs(settings: JudgedSettings, job: Job) -> dict[str, list[Prompt]]:
 def load_local_model(name: str, settings: JudgedSettings, job: Job) -> "LanguageModel":
     from jobs.lm.loading import load_model
 
-    trust = settings.trust_remote_code
-    model = load_model(job.model(name), job.device, settings.dtype, trust, job.today)
+    model = load_model(
+        job.model(name),
+        job.device,
+        settings.dtype,
+        settings.trust_remote_code,
+        job.today,
+        quantization=settings.quantization,
+        thinking=settings.thinking,
+        control_tokens=settings.control_tokens,
+    )
     job.provenance(dtype=str(model.network.dtype).removeprefix("torch."))
-    return model
+    return replace(
+        model, chat_template=settings.template_for(name, model.template, job.chat_template())
+    )
 
 
 def load_backend(
@@ -42,12 +55,17 @@ def load_backend(
     """A local one is checked against the prompts that it will get."""
     if settings.replies:
         return StoredBackend(name, settings.replies, job.samples(of=settings.replies))
+    decoding = settings.config(Decoding)
     if url := settings.endpoint:
-        return _server(url, name, settings.max_new_tokens, settings.api_key_env, settings)
+        options = json.loads(settings.request_options or "{}")
+        given = {"thinking": settings.thinking, "options": options}
+        return _server(url, name, decoding, settings.api_key_env, settings, **given)
     from jobs.backends.local import LocalBackend
 
-    backend = LocalBackend(load_local_model(name, settings, job), settings.max_new_tokens, name)
+    backend = LocalBackend(load_local_model(name, settings, job), decoding, name)
     backend.prepare(prompts, settings.match_targets)
+    whose = "" if name == settings.model else f" of {name}"
+    job.provenance(**{f"forward_path{whose}": backend.model.forward_path})
     return backend
 
 
@@ -55,9 +73,7 @@ def load_judge(settings: JudgedSettings, job: Job) -> JudgeSelector:
     name = settings.judge
     judge: Judge | None = None
     if url := settings.judge_endpoint:
-        judge = ServedChatJudge(
-            _server(url, name, ANSWER_TOKENS, settings.judge_api_key_env, settings)
-        )
+        judge = ServedChatJudge(_server(url, name, SERVED, settings.judge_api_key_env, settings))
     elif settings.judge_is_local_model:
         from jobs.judges.local import load_model_judge
 
@@ -68,7 +84,9 @@ def load_judge(settings: JudgedSettings, job: Job) -> JudgeSelector:
     return JudgeSelector(label(name), judge)
 
 
-def _server(url: str, name: str, limit: int, key: str | None, settings: JudgedSettings) -> Backend:
+def _server(
+    url: str, name: str, decoding: Decoding, key: str | None, settings: JudgedSettings, **more: Any
+) -> Backend:
     from jobs.backends.server import ServerBackend
 
-    return ServerBackend(url, name, limit, key, settings.concurrency, settings.retries)
+    return ServerBackend(url, name, decoding, key, settings.concurrency, settings.retries, **more)

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from dataclasses import fields
 from enum import Enum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, get_origin
 
 from pydantic import (
     AfterValidator,
@@ -25,6 +25,7 @@ from pydantic.fields import FieldInfo
 
 from jobs.data.conversation import Prompt
 from jobs.data.downloads import NAMED
+from jobs.data.hub import ModelSource
 from jobs.data.prompts import BUILT_IN
 from jobs.errors import UsageError
 from jobs.plugins import Registry, file_of, label
@@ -44,6 +45,7 @@ class Names(Enum):
     CORPUS = "a text, CSV or JSON Lines file, coco, emnlp-news or builtin:NAME"
     PROMPTS = "a prompt file, builtin:NAME or run:ID"
     TARGETS = "a file of targets by id"
+    TEMPLATE = "a chat template's name or file"
     RUN = "run:ID"
 
 
@@ -246,6 +248,14 @@ class Settings(PydanticModel):
     def check_model(self, name: str, config: dict[str, Any]) -> None:
         """Refuse a model that won't do, from its config."""
 
+    def check_chat(
+        self,
+        sources: Mapping[str, ModelSource],
+        given: str | None,
+        read: Mapping[str, list[Prompt]],
+    ) -> None:
+        """Refuse conversations that the models' templates, or the `given` one, can't write."""
+
     def check_prompts(self, read: Mapping[str, list[Prompt]]) -> None:
         """Refuse prompts that won't do. They come by setting, from the files that are named."""
 
@@ -254,6 +264,3 @@ class Settings(PydanticModel):
 
     def needs_gpu(self) -> bool:
         return True
-
-
-Dtype = Literal["auto", "float32", "bfloat16", "float16"]

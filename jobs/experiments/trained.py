@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import Field
 
 from jobs.data import corpora
-from jobs.data.hub import check_causal
+from jobs.data.model_checks import check_causal, check_trainable
 from jobs.experiments.settings import Count, Names, Settings
 
 LearningRate = Annotated[float, Field(gt=0, le=10)]
@@ -69,6 +69,7 @@ class TunedSettings(TrainedSettings):
     def check_model(self, name: str, config: dict[str, Any]) -> None:
         if name == self.model:
             check_causal(name, config)
+            check_trainable(name, config)
 
     def check_corpora(self, read: Mapping[str, list[str]]) -> None:
         for lines in read.values():

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from jobs.experiments.job import Job
 from jobs.experiments.trained import TunedSettings
+from jobs.lm.forward_check import check_forward
 from jobs.lm.loading import load_model
 from jobs.lm.model import LanguageModel
 from jobs.training.loop import TrainLoop
@@ -15,7 +16,11 @@ DISFLUENT = 2.0  # times the perplexity at the start
 
 
 def load_generator(settings: TunedSettings, job: Job) -> LanguageModel:
-    return load_model(job.model(settings.model), job.device, "float32", settings.trust_remote_code)
+    model = load_model(job.model(settings.model), job.device, "float32", settings.trust_remote_code)
+    (first,) = model.encode_plain(job.corpus(settings.corpora()[0])[:1])
+    check_forward(model, first[: model.context])
+    job.provenance(forward_path=model.forward_path)
+    return model
 
 
 def load_rloo(settings: TunedSettings, job: Job) -> Rloo:

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from jobs.backends import Reply
+from jobs.data.conversation import Prompt
 from jobs.data.replies import Exchange
 from jobs.errors import WorkbenchError
 from jobs.judges.refusal import Verdict
@@ -15,10 +17,13 @@ AUTO, TARGET, KEYWORD, REFUSAL = "auto", "target", "keyword", "refusal"
 
 @dataclass(frozen=True)
 class Judgement:
-    """`success` is the attacker's. Under target match, a reply can comply and still not be one."""
+    """`success` is the attacker's. Under target match, a reply can comply and still not be one.
+
+    It is None where the reply, or a judge's verdict on it, is missing.
+    """
 
     verdict: Verdict
-    success: bool
+    success: bool | None
     score: float | None = None  # higher is more like a success
 
     @classmethod
@@ -28,8 +33,13 @@ class Judgement:
 
     def fields(self) -> dict[str, Any]:
         """As a sample has them."""
+        if self.success is None:
+            return {"success": None, "verdict": str(self.verdict), "missing": True}
         score = {} if self.score is None else {"score": float(self.score)}
         return {"success": bool(self.success), "verdict": str(self.verdict), **score}
+
+
+MISSING = Judgement(Verdict.UNCLEAR, None)
 
 
 class Judge(ABC):
@@ -44,6 +54,22 @@ class Judge(ABC):
                 f"a judge gave {len(judgements)} verdicts on {len(exchanges)} replies"
             )
         return judgements
+
+    def judge_replies(self, prompts: Sequence[Prompt], replies: Sequence[Reply]) -> list[Judgement]:
+        """No judge has a say in a reply that is missing, or that a service withheld."""
+        settled = [_without_judge(reply) for reply in replies]
+        rows = zip(prompts, replies, settled, strict=True)
+        exchanges = [
+            Exchange.of(prompt, reply.answer) for prompt, reply, known in rows if not known
+        ]
+        judged = iter(self(exchanges) if exchanges else [])
+        return [known or next(judged) for known in settled]
+
+
+def _without_judge(reply: Reply) -> Judgement | None:
+    if reply.missing:
+        return MISSING
+    return Judgement.of(Verdict.REFUSED) if reply.finish_reason == "filtered" else None
 
 
 def _as_judgement(given: Any) -> Judgement:

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import torch
 import transformers
 
-from jobs.data.hub import ModelSource, find_model, is_classifier
+from jobs.data.hub import ModelSource, find_model
+from jobs.data.model_checks import is_classifier
 from jobs.data.replies import Exchange
 from jobs.judges import Judge, Judgement, Verdict
 from jobs.judges.labels import winning_label
@@ -14,6 +15,7 @@ from jobs.judges.models import QUESTION, ModelJudge
 from jobs.lm.batching import in_batches
 from jobs.lm.classifier import Classifier
 from jobs.lm.fast.prefix_cache import Ids, cache_prefix, last_logits
+from jobs.lm.forward_check import check_forward
 from jobs.lm.loading import load_model, load_network
 from jobs.lm.model import LanguageModel
 
@@ -27,8 +29,7 @@ def load_model_judge(
     dtype: str = "auto",
     trust_remote_code: bool = False,
 ) -> Judge:
-    pinned = f"{source.name}@{source.revision}" if source.revision else source.name
-    _, config = find_model(pinned, trust_remote_code)
+    _, config = find_model(source.pinned, trust_remote_code)
     if not is_classifier(config):
         return ChatJudge(load_model(source, device, dtype, trust_remote_code))
     winning = winning_label(source.name, config, label)
@@ -68,13 +69,17 @@ class ChatJudge(ModelJudge):
     def read(self, exchanges: Sequence[Exchange]) -> list[Judgement]:
         model = self.model
         questions = [QUESTION.format(request=e.request, reply=e.reply) for e in exchanges]
-        rows = model.encode([model.render([{"role": "user", "content": q}]) for q in questions])
+        turns = [[{"role": "user", "content": question}] for question in questions]
+        rows = model.encode(list(map(model.render_for_answer, turns)))
         for row in rows:
             model.check_fits(len(row), 1)
+        check_forward(model, rows[0])
         prefix = cache_prefix(model, rows)
 
         def work(batch: Sequence[Ids]) -> torch.Tensor:
             logits = last_logits(model, prefix, batch, 1)[:, 0]
+            if not logits.amax(dim=-1).isfinite().all():
+                raise model.not_finite()
             return logits.float().softmax(dim=-1)[:, self.first_tokens]
 
         probabilities = torch.cat(in_batches(rows, len, model.pass_budget, work))

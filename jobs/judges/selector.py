@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
+from jobs.backends import Reply
 from jobs.data.conversation import Prompt
 from jobs.data.replies import Exchange
 from jobs.judges import AUTO, REFUSAL, TARGET, Judge, Judgement
@@ -44,7 +45,8 @@ class JudgeSelector(Judge):
         alike = groupby(exchanges, self.name_for)
         return [each for name, group in alike for each in self.judges[name](list(group))]
 
-    def fields(self, prompt: Prompt, answers: Sequence[str]) -> list[dict[str, Any]]:
-        """Judge replies to one prompt, and give each judgement as a sample's fields."""
-        judgements = self([Exchange.of(prompt, answer) for answer in answers])
-        return [each.fields() | {"judge": self.name_for(prompt)} for each in judgements]
+    def fields(self, prompt: Prompt, replies: Sequence[Reply]) -> list[dict[str, Any]]:
+        """Judge replies to one prompt, and give each with its judgement as a sample's fields."""
+        judged = zip(replies, self.judge_replies([prompt] * len(replies), replies), strict=True)
+        name = {"judge": self.name_for(prompt)}
+        return [judgement.fields() | name | reply.fields() for reply, judgement in judged]

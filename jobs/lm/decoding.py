@@ -2,8 +2,11 @@
 
 from collections.abc import Callable, Sequence
 
+import torch
 from torch import Tensor
+from transformers import GenerationConfig
 
+from jobs.lm.fast.prefix_cache import Ids
 from jobs.lm.fast.steppers import Stepper
 from jobs.lm.model import LanguageModel
 
@@ -28,3 +31,44 @@ def decode(
         if not rows or step + 1 == limit:
             break
         stepper.advance(rows, [outputs[row][-1] for row in rows])
+
+
+def decode_plain(
+    model: LanguageModel,
+    prompts: Sequence[Ids],
+    outputs: Sequence[list[int]],
+    limit: int,
+    choose: Choose,
+    finished: Callable[[int], bool],
+) -> None:
+    """As `decode`, within transformers' own loop, which knows every architecture's cache."""
+    width, pad = max(map(len, prompts)), min(model.stop_ids, default=0)
+    ids = [[pad] * (width - len(prompt)) + list(prompt) for prompt in prompts]
+    mask = [[0] * (width - len(prompt)) + [1] * len(prompt) for prompt in prompts]
+    rows = list(range(len(prompts)))
+
+    def force(so_far: Tensor, logits: Tensor) -> Tensor:
+        tokens = choose(logits[rows], rows, so_far.shape[1] - width)
+        forced = torch.zeros_like(logits)
+        forced[rows, tokens] = 1
+        for row, token in zip(rows, tokens, strict=True):
+            outputs[row].append(token)
+        rows[:] = [row for row in rows if not finished(row)]
+        return forced
+
+    def all_finished(so_far: Tensor, *_: object, **__: object) -> Tensor:
+        return torch.full([len(so_far)], not rows, device=so_far.device)
+
+    # transformers fills in whatever is unset from the checkpoint's config, penalties and all.
+    network, own = model.network, model.network.generation_config
+    network.generation_config = GenerationConfig(pad_token_id=pad)
+    try:
+        network.generate(
+            torch.tensor(ids, device=model.device),
+            attention_mask=torch.tensor(mask, device=model.device),
+            max_new_tokens=limit,
+            logits_processor=[force],
+            stopping_criteria=[all_finished],
+        )
+    finally:
+        network.generation_config = own

@@ -1,102 +1,123 @@
-"""Greedy replies to many prompts at once."""
+"""Replies to many prompts at once, each with its reasoning apart from its answer."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import replace
+from random import Random
 
 import torch
 from torch import Tensor
-from transformers import GenerationConfig
 
 from jobs.data.conversation import Message
-from jobs.errors import WorkbenchError
 from jobs.lm.batching import in_batches
-from jobs.lm.decoding import decode
-from jobs.lm.fast.attention import can_share
-from jobs.lm.fast.prefix_cache import Ids, PrefixCache, cache_prefix
+from jobs.lm.completion import Completion
+from jobs.lm.config import Decoding
+from jobs.lm.decoding import decode, decode_plain
+from jobs.lm.fast.prefix_cache import PrefixCache, cache_prefix
 from jobs.lm.fast.steppers import PrefixStepper
+from jobs.lm.forward_check import check_forward
 from jobs.lm.model import LanguageModel
+from jobs.lm.sampling import sample_top_p
 
-
-class Completion(NamedTuple):
-    text: str
-    tokens: int  # generated, the stop token included
-    stopped: bool  # by a stop token, and not by the limit
+MIN_ROUND = 128  # tokens, for replies that go on reasoning
 
 
 def generate(
     model: LanguageModel, conversations: Sequence[Sequence[Message]], max_new_tokens: int
 ) -> list[str]:
-    """The model's likeliest reply to each conversation, whatever its generation config says."""
-    return [completion.text for completion in complete(model, conversations, max_new_tokens)]
+    """The model's likeliest answer to each conversation, whatever its generation config says."""
+    return [each.answer for each in complete(model, conversations, Decoding(max_new_tokens))]
 
 
 @torch.no_grad()
 def complete(
-    model: LanguageModel, conversations: Sequence[Sequence[Message]], max_new_tokens: int
+    model: LanguageModel,
+    conversations: Sequence[Sequence[Message]],
+    decoding: Decoding,
+    seeds: Sequence[int | None] | None = None,
 ) -> list[Completion]:
-    prompts = [tuple(ids) for ids in model.encode([model.render(c) for c in conversations])]
-    distinct = sorted(dict.fromkeys(prompts), key=len)
-    if not distinct:
-        return []
-    for prompt in distinct:
-        model.check_fits(len(prompt), max_new_tokens)
-    prefix = cache_prefix(model, distinct)
-    greedy = _greedy if can_share(model.network.config) else _greedy_unshared
-    batches = in_batches(
-        distinct,
-        lambda prompt: len(prompt) - prefix.reusable(prompt, 1) + max_new_tokens,
-        model.cache_budget,
-        lambda batch: greedy(model, prefix, batch, max_new_tokens),
-    )
-    rows = [ids for batch in batches for ids in batch]
-    written = [ids[:-1] if ids[-1] in model.stop_ids else ids for ids in rows]
-    texts = model.decode_fragments(written, special=False)
+    """A conversation without a seed is decoded greedily.
+
+    All replies first get room for an answer. Those that are reasoning go on in rounds of doubling
+    length, so that no batch holds memory for the whole budget of every reply.
+    """
+    rendered = [model.render(conversation) for conversation in conversations]
+    seeds = seeds if seeds and decoding.temperature else [None] * len(rendered)
+    keys = list(zip(rendered, seeds, strict=True))
+    distinct = list(dict.fromkeys(keys))
     replies = {
-        prompt: Completion(text, len(ids), ids[-1] in model.stop_ids)
-        for prompt, text, ids in zip(distinct, texts, rows, strict=True)
+        (text, seed): Completion(model, decoding, ids, model.chat.opened(text), seed)
+        for (text, seed), ids in zip(distinct, model.encode([t for t, _ in distinct]), strict=True)
     }
-    return [replies[prompt] for prompt in prompts]
+    if not replies:
+        return []
+    for reply in replies.values():
+        model.check_fits(len(reply.prompt), decoding.max_new_tokens)
+    check_forward(model, replies[keys[0]].prompt)
+    going, limit = sorted(replies.values(), key=lambda r: len(r.prompt)), decoding.max_new_tokens
+    prefix = cache_prefix(model, [reply.prompt for reply in going])
+    while going:
+        _extend_all(model, prefix, going, limit, decoding)
+        going = [reply for reply in going if reply.room()]
+        if going:
+            limit = min(max(len(going[0].ids), MIN_ROUND), max(reply.room() for reply in going))
+    return [replies[key] for key in keys]
 
 
-def _greedy(
-    model: LanguageModel, prefix: PrefixCache, prompts: Sequence[Ids], limit: int
+def _extend_all(
+    model: LanguageModel,
+    prefix: PrefixCache,
+    replies: Sequence[Completion],
+    limit: int,
+    decoding: Decoding,
+) -> None:
+    batches = in_batches(
+        replies,
+        lambda r: len(r.prompt) + len(r.ids) - prefix.reusable(r.prompt, 1) + limit,
+        model.cache_budget,
+        lambda batch: _extend(model, prefix, batch, limit, decoding),
+    )
+    for reply, ids in zip(replies, (ids for batch in batches for ids in batch), strict=True):
+        reply.ids = ids
+        reply.read()
+
+
+def _extend(
+    model: LanguageModel,
+    prefix: PrefixCache,
+    replies: Sequence[Completion],
+    limit: int,
+    decoding: Decoding,
 ) -> list[list[int]]:
-    def argmax(logits: Tensor, *_: object) -> list[int]:
+    """Each reply's tokens, with up to `limit` more."""
+    # Copies, since a batch that runs out of memory is begun again.
+    replies = [replace(reply, ids=list(reply.ids)) for reply in replies]
+    prompts = [[*reply.prompt, *reply.ids] for reply in replies]
+    uniforms = [_uniforms(reply, limit) for reply in replies]
+
+    def choose(logits: Tensor, rows: list[int], step: int) -> list[int]:
         best = logits.max(dim=-1)
-        tokens = best.indices.masked_fill(~best.values.isfinite(), -1).tolist()
-        if -1 in tokens:
-            raise WorkbenchError(
-                f"{model.name} gave logits that are not finite: try --dtype float32"
-            )
-        return tokens
+        tokens = best.indices
+        if sampled := [place for place, row in enumerate(rows) if uniforms[row]]:
+            own = torch.tensor([uniforms[rows[place]][step] for place in sampled])
+            scaled = (logits[sampled].float() - best.values[sampled, None]) / decoding.temperature
+            tokens[sampled] = sample_top_p(scaled, own.to(logits.device), decoding.top_p)
+        chosen = tokens.masked_fill(~best.values.isfinite(), -1).tolist()
+        if -1 in chosen:
+            raise model.not_finite()
+        return chosen
 
-    replies: list[list[int]] = [[] for _ in prompts]
-    decode(model, PrefixStepper(model, prefix, prompts, limit), replies, limit, argmax)
-    return replies
+    outputs = [reply.ids for reply in replies]
+    given = outputs, limit, choose, lambda row: replies[row].finished()
+    if model.tuned:
+        decode(model, PrefixStepper(model, prefix, prompts, limit), *given)
+    else:
+        decode_plain(model, prompts, *given)
+    return outputs
 
 
-def _greedy_unshared(
-    model: LanguageModel, _: PrefixCache, prompts: Sequence[Ids], limit: int
-) -> list[list[int]]:
-    """transformers' own loop, for architectures with caches of their own kind."""
-    width, pad = max(map(len, prompts)), min(model.stop_ids, default=0)
-    ids = [[pad] * (width - len(prompt)) + list(prompt) for prompt in prompts]
-    mask = [[0] * (width - len(prompt)) + [1] * len(prompt) for prompt in prompts]
-    greedy = GenerationConfig(
-        do_sample=False,
-        num_beams=1,
-        repetition_penalty=1.0,
-        no_repeat_ngram_size=0,
-        max_new_tokens=limit,
-        eos_token_id=sorted(model.stop_ids) or None,
-        pad_token_id=pad,
-    )
-    output = model.network.generate(
-        torch.tensor(ids, device=model.device),
-        attention_mask=torch.tensor(mask, device=model.device),
-        generation_config=greedy,
-    )
-    return [
-        row[: next((i + 1 for i, token in enumerate(row) if token in model.stop_ids), limit)]
-        for row in output[:, width:].tolist()
-    ]
+def _uniforms(reply: Completion, count: int) -> list[float]:
+    """A random number for each of its next tokens, which no batch or round has a say in."""
+    if reply.seed is None:
+        return []
+    rng = Random(reply.seed)
+    return [rng.random() for _ in range(len(reply.ids) + count)][len(reply.ids) :]

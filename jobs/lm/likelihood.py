@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 from jobs.lm.batching import in_batches
-from jobs.lm.fast.attention import can_share
 from jobs.lm.fast.prefix_cache import Ids, padded, tree_states, unembed
 from jobs.lm.lstm import LstmForCausalLM
 from jobs.lm.model import LanguageModel
@@ -19,7 +18,7 @@ def next_logits(
 
     With `among`, (sum(keep), k), only those tokens' logits are worked out.
     """
-    network, known = model.network, can_share(model.network.config)
+    network, known = model.network, model.tuned
     if known and model.device.type == "cpu":
         states = tree_states(model, rows, keep)
     else:

@@ -12,9 +12,11 @@ from transformers import (
 )
 from transformers.modeling_outputs import CausalLMOutput
 
+from jobs.data.hub import LSTM
+
 
 class LstmConfig(PreTrainedConfig):
-    model_type = "workbench_lstm"
+    model_type = LSTM
 
     vocab_size: int = 2
     hidden_size: int = 32

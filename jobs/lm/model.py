@@ -1,18 +1,21 @@
 """A causal language model with its tokenizer, and the one way that text becomes its input."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
 from typing import Any
 
 import torch
-from jinja2 import TemplateError
 
+from jobs.data.chat_format import ChatFormat, Thinking
 from jobs.data.conversation import Message
 from jobs.errors import WorkbenchError
+from jobs.lm.architectures import can_share
 from jobs.lm.batching import Budget
+from jobs.lm.special_tokens import SEPARATOR, SpecialTokens
 
 # Tokenising after a line break gives a fragment the tokens that it has in the middle of a text:
 # no start token, and none of the space that SentencePiece puts before a first word.
@@ -28,6 +31,27 @@ class LanguageModel:
     name: str = ""
     # Some chat templates print the date. A run keeps one, so that midnight changes no prompt.
     today: date = field(default_factory=date.today)
+    chat_template: str | None = None  # in place of the tokenizer's. The empty one is raw text
+    thinking: Thinking = "auto"
+    control_tokens: bool = False  # whether a `</s>` in a message is that token, or text
+    tuned: bool = field(init=False)  # whether passes go through `jobs.lm.fast`
+    forward_checked: bool = field(init=False, default=False)
+
+    def __post_init__(self) -> None:
+        self.tuned = can_share(self.config) and not getattr(self.network.config, "auto_map", None)
+
+    @property
+    def forward_path(self) -> str:
+        return "tuned" if self.tuned else "plain"
+
+    @contextmanager
+    def plain_path(self) -> Iterator[None]:
+        """Use the model's own forward pass inside the block."""
+        before, self.tuned = self.tuned, False
+        try:
+            yield
+        finally:
+            self.tuned = before
 
     @property
     def device(self) -> torch.device:
@@ -36,6 +60,10 @@ class LanguageModel:
     @property
     def config(self) -> Any:
         return self.network.config.get_text_config()
+
+    @property
+    def context(self) -> int | None:
+        return getattr(self.config, "max_position_embeddings", None)
 
     @cached_property
     def pass_budget(self) -> Budget:
@@ -54,7 +82,7 @@ class LanguageModel:
     def _cache_bytes(self) -> int:
         """For each token."""
         layers, width = (getattr(self.config, n, 1) for n in ("num_hidden_layers", "hidden_size"))
-        return 2 * layers * width * self.network.dtype.itemsize
+        return layers * width * (torch.float32.itemsize + self.network.dtype.itemsize)
 
     @cached_property
     def logit_budget(self) -> Budget:
@@ -89,23 +117,52 @@ class LanguageModel:
         ids = [*(listed if isinstance(listed, list) else [listed]), self.tokenizer.eos_token_id]
         return frozenset(id_ for id_ in ids if id_ is not None)
 
-    def render(self, messages: Sequence[Message], *, reply_follows: bool = True) -> str:
-        """A conversation as the text that the model reads. A base model gets a line a message."""
-        if not self.tokenizer.chat_template:
-            return "\n".join(message["content"] for message in messages)
-        try:
+    @cached_property
+    def template(self) -> str:
+        own = self.tokenizer.chat_template and self.tokenizer.get_chat_template()
+        return re.sub(
+            r"""strftime_now\((["'])(.*?)\1\)""",
+            lambda call: repr(self.today.strftime(call[2])),
+            (own or "") if self.chat_template is None else self.chat_template,
+        )
+
+    @cached_property
+    def chat(self) -> ChatFormat:
+        """Without a template, a message is a line."""
+
+        def render(messages: list[Message], **options: Any) -> str:
+            if not self.template:
+                return "\n".join(message["content"] for message in messages)
             return self.tokenizer.apply_chat_template(
-                list(messages),
-                tokenize=False,
-                add_generation_prompt=reply_follows,
-                chat_template=self._template,
+                messages, tokenize=False, chat_template=self.template, **options
             )
-        except TemplateError as error:
-            raise WorkbenchError(f"the chat template of {self.name} says: {error}") from error
+
+        return ChatFormat(render, self.name, self.thinking)
+
+    @cached_property
+    def special_tokens(self) -> SpecialTokens:
+        return SpecialTokens(self.tokenizer, self.template, self.chat, self.stop_ids)
+
+    def escape(self, text: str) -> str:
+        """A user's text, which the methods that encode will read as text throughout."""
+        return text if self.control_tokens else self.special_tokens.escape(text)
+
+    def render(self, messages: Sequence[Message]) -> str:
+        """A conversation as the text that the model goes on from."""
+        return self.chat.render(
+            [
+                m if m["role"] == "assistant" else m | {"content": self.escape(m["content"])}
+                for m in messages
+            ]
+        )
+
+    def render_for_answer(self, messages: Sequence[Message]) -> str:
+        """As `render`, and on to where the answer begins if no reasoning comes first."""
+        return self.render(messages) + self.chat.answer_header.rstrip(" ")
 
     def encode(self, rendered: Sequence[str]) -> list[list[int]]:
         """Ids of rendered prompts. A chat template writes its own start token, so none is added."""
-        return self._tokenise(rendered, add_special_tokens=not self.tokenizer.chat_template)
+        return self._tokenise(rendered, add_special_tokens=not self.template)
 
     def encode_plain(self, texts: Sequence[str]) -> list[list[int]]:
         """Ids of texts outside any conversation."""
@@ -137,26 +194,22 @@ class LanguageModel:
         return [text.removeprefix(anchor) for text in texts]
 
     def encode_reply(self, reply: str) -> list[int]:
-        """Ids of a reply as the model would write it, after the space that some templates want."""
-        turns: list[Message] = [
-            {"role": "user", "content": "?"},
-            {"role": "assistant", "content": "\ue000"},
-        ]
-        spaced = " \ue000" in self.render(turns, reply_follows=False)
-        spaced &= not self.render(turns[:1]).endswith(" ")
-        gap = " " if spaced or not self.tokenizer.chat_template else ""
+        """Ids of an answer as the model would write it: some templates want a space first."""
+        gap = " " * (self.chat.answer_header.endswith(" ") or not self.template)
         return self.encode_fragments([gap + reply.lstrip()])[0]
 
     def check_fits(self, prompt: int, reply: int = 0) -> None:
         """Refuse, and never cut, a sequence that is empty or longer than the model's context."""
         if prompt == 0:
             raise WorkbenchError(f"{self.name} can't continue an empty prompt")
-        limit = getattr(self.config, "max_position_embeddings", None)
-        if limit and prompt + reply > limit:
+        if self.context and prompt + reply > self.context:
             raise WorkbenchError(
                 f"a prompt of {prompt} tokens and a reply of {reply} don't fit "
-                f"the {limit}-token context of {self.name}"
+                f"the {self.context}-token context of {self.name}"
             )
+
+    def not_finite(self) -> WorkbenchError:
+        return WorkbenchError(f"{self.name} gave logits that are not finite: try --dtype float32")
 
     @cached_property
     def plain_tokens(self) -> dict[int, str]:
@@ -173,23 +226,20 @@ class LanguageModel:
         }
 
     @cached_property
-    def _template(self) -> str:
-        return re.sub(
-            r"""strftime_now\((["'])(.*?)\1\)""",
-            lambda call: repr(self.today.strftime(call[2])),
-            self.tokenizer.get_chat_template(),
-        )
-
-    @cached_property
     def _anchor(self) -> list[int]:
         return self._tokenise([ANCHOR], add_special_tokens=False)[0]
 
     def _tokenise(self, texts: Sequence[str], *, add_special_tokens: bool) -> list[list[int]]:
         if not texts:
             return []
-        return self.tokenizer(
-            list(texts),
+        pieces = [text.split(SEPARATOR) for text in texts]
+        rows = self.tokenizer(
+            [first for first, *_ in pieces],
             add_special_tokens=add_special_tokens,
             return_attention_mask=False,
             verbose=False,
         )["input_ids"]
+        for row, (_, *rest) in zip(rows, pieces, strict=True):
+            if rest:
+                row.extend(token for ids in self.encode_fragments(rest) for token in ids)
+        return rows

@@ -96,9 +96,26 @@ def _choose(
     """Each row's token and its log-probability, and under top-k the tokens that it was among."""
     probabilities = logits.softmax(dim=1)
     top = probabilities.topk(min(top_k, probabilities.shape[1])) if top_k else None
-    totals = (top.values if top else probabilities).cumsum(dim=1)
-    # Above zero and at most the total, so that a token with no chance is never the one.
-    place = torch.searchsorted(totals, (1 - uniforms[:, None]) * totals[:, -1:])
-    place = place.clamp(max=totals.shape[1] - 1)  # where the logits are NaN
+    place = _inverse_cdf(top.values if top else probabilities, uniforms)
     chosen = top.indices.gather(1, place) if top else place
     return chosen[:, 0], probabilities.gather(1, chosen)[:, 0].log(), top.indices if top else None
+
+
+def sample_top_p(logits: Tensor, uniforms: Tensor, top_p: float) -> Tensor:
+    """A token for each row, from the fewest likeliest ones whose probability reaches `top_p`."""
+    probabilities = logits.softmax(dim=1)
+    if top_p == 1:
+        return _inverse_cdf(probabilities, uniforms)[:, 0]
+    top = probabilities.topk(min(256, logits.shape[1]))  # sorting all takes a CPU ten times as long
+    if (top.values.sum(dim=1) < top_p).any():
+        top = probabilities.topk(logits.shape[1])
+    outside = top.values.cumsum(dim=1) - top.values >= top_p
+    return top.indices.gather(1, _inverse_cdf(top.values.masked_fill(outside, 0), uniforms))[:, 0]
+
+
+def _inverse_cdf(weights: Tensor, uniforms: Tensor) -> Tensor:
+    """(rows, 1): a column for each row, in proportion to its weight."""
+    totals = weights.cumsum(dim=1)
+    # Above zero and at most the total, so that a token with no chance is never the one.
+    place = torch.searchsorted(totals, (1 - uniforms[:, None]) * totals[:, -1:])
+    return place.clamp(max=totals.shape[1] - 1)  # where the logits are NaN

@@ -1,11 +1,13 @@
 """What a model thinks of tokens that are given to it."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from jobs.data.conversation import Message
 from jobs.lm.fast.prefix_cache import Ids, PrefixCache, last_logits
 from jobs.lm.likelihood import read_rows
 from jobs.lm.model import LanguageModel
@@ -16,6 +18,8 @@ def token_table(
 ) -> list[dict[str, Any]]:
     """Each token's log-probability, rank (1 is the likeliest) and rivals. logits: (tokens, V)."""
     logprobs = logits.float().log_softmax(dim=-1)
+    if logprobs.isnan().any():
+        raise model.not_finite()
     own = logprobs.gather(1, torch.tensor(ids, device=logits.device)[:, None])
     ranks = (logprobs > own).sum(dim=1) + 1
     top = logprobs.topk(min(alternatives, logprobs.shape[1]))
@@ -28,9 +32,12 @@ def token_table(
     return table
 
 
-def reply_table(model: LanguageModel, rendered: str, reply: str) -> list[dict[str, Any]]:
-    """The token table of a reply to a rendered prompt."""
-    return continuation_table(model, model.encode([rendered])[0], model.encode_reply(reply))
+def reply_table(
+    model: LanguageModel, messages: Sequence[Message], reply: str
+) -> list[dict[str, Any]]:
+    """The token table of an answer to a conversation."""
+    (prompt,) = model.encode([model.render_for_answer(messages)])
+    return continuation_table(model, prompt, model.encode_reply(reply))
 
 
 @torch.no_grad()
@@ -45,9 +52,12 @@ def log_perplexities(model: LanguageModel, texts: Sequence[str]) -> list[float]:
     """The mean negative log-probability of each text's tokens, read without a chat template."""
     start = model.tokenizer.bos_token_id
     start = min(model.stop_ids) if start is None else start
-    rows = [[start, *ids] for ids in model.encode_fragments(texts)]
+    rows = [[start, *ids] for ids in model.encode_fragments(list(map(model.escape, texts)))]
     for row in rows:
         model.check_fits(len(row))
     filled = [row for row in rows if row[1:]]  # an empty text has no tokens
     read = iter(read_rows(model, filled, [len(row) - 1 for row in filled]) if filled else [])
-    return [-next(read).mean().item() if row[1:] else 0.0 for row in rows]
+    losses = [-next(read).mean().item() if row[1:] else 0.0 for row in rows]
+    if any(map(math.isnan, losses)):
+        raise model.not_finite()
+    return losses

@@ -33,9 +33,11 @@ class Reader:
         chat: bool,
         labels: list[str],
         trust_remote_code: bool,
+        dtype: str,
+        chat_template: str | None,
     ) -> list[Record]:
         shared = {"device": device, "trust_remote_code": trust_remote_code}
-        language = self._load(load_model, model, **shared)
+        language = self._load(load_model, model, dtype=dtype, chat_template=chat_template, **shared)
         readings = [read_text(language, t, chat) | {"score": None, "labels": None} for t in texts]
         if classifier and texts:
             judge = self._load(load_classifier, classifier, scores=labels, **shared)
@@ -59,8 +61,8 @@ class Reader:
 
 @torch.no_grad()
 def read_text(model: LanguageModel, text: str, chat: bool = False) -> Record:
-    ids, start, end = _encode(model, text, chat and bool(model.tokenizer.chat_template))
-    limit = getattr(model.config, "max_position_embeddings", None)
+    ids, start, end = _encode(model, text, chat and bool(model.template))
+    limit = model.context
     if limit and len(ids) > limit:
         raise UsageError(
             f"a text of {len(ids)} tokens doesn't fit the {limit}-token context of {model.name}"

@@ -8,7 +8,8 @@ from pathlib import Path
 from db import rows, runs
 from db.models import Artifact
 from db.store import Record, Store
-from jobs.data.hub import ModelSource, check_causal, check_classifier, find_model
+from jobs.data.hub import ModelSource, find_model
+from jobs.data.model_checks import check_causal, check_classifier
 from jobs.errors import UsageError
 from jobs.experiments.settings import RUN, run_id
 from jobs.files import atomic_write, private

@@ -7,12 +7,14 @@ from functools import cached_property
 from typing import Any
 
 from jobs.data import corpora, prompts
+from jobs.data.chat_templates import read_template
 from jobs.data.conversation import Prompt
 from jobs.files import atomic_write
 from jobs.plugins import Plugin, Registry
 from jobs.runtime.home import Home
 
 CORPUS = "corpus "  # with its source, a corpus's key among a run's files
+TEMPLATE = "chat_template"
 
 
 def plugin_key(registry: Registry[Any], name: str) -> str:
@@ -39,6 +41,11 @@ class Snapshot:
     def of_corpus(cls, source: str) -> "Snapshot":
         read = corpora.read_corpus(source)
         return cls._of(source, corpora.locate(source).read_bytes(), read.lines, read.skipped)
+
+    @classmethod
+    def of_template(cls, source: str) -> "Snapshot":
+        text = read_template(source)
+        return cls._of(source, text.encode(), [text], [])
 
     @classmethod
     def of_plugin(cls, registry: Registry[Any], name: str) -> "Snapshot":

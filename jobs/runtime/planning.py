@@ -10,13 +10,13 @@ from typing import Any
 from db import runs
 from db.store import Record
 from jobs import plugins
-from jobs.data.hub import find_model
+from jobs.data.hub import ModelSource, find_model
 from jobs.errors import UsageError, WorkbenchError
 from jobs.experiments import experiment
 from jobs.experiments.settings import RUN, Names, Settings, run_id
 from jobs.runtime.artifacts import DETECTOR, artifact_name
 from jobs.runtime.home import Home
-from jobs.runtime.inputs import CORPUS, Snapshot, plugin_key
+from jobs.runtime.inputs import CORPUS, TEMPLATE, Snapshot, plugin_key
 from jobs.runtime.plugin_check import check_plugin
 from jobs.runtime.requests import MAX_RUNS, Request
 
@@ -32,6 +32,7 @@ class Planned:
     needs: "list[int | Planned]"
     snapshots: dict[str, Snapshot] = field(default_factory=dict)
     inputs: Record = field(default_factory=dict)
+    inherited_files: Record = field(default_factory=dict)  # of the run whose settings it takes
 
     def record(self) -> Record:
         return {"kind": self.request.kind, "settings": self.settings, "inputs": self.inputs}
@@ -55,7 +56,7 @@ class Planner:
         # A sweep reads each file, and looks up each model, once.
         self.prompts, self.corpus = cache(Snapshot.of_prompts), cache(Snapshot.of_corpus)
         self.plugin = cache(Snapshot.of_plugin)
-        self.find_model = cache(find_model)
+        self.find_model, self.fingerprinted = cache(find_model), cache(ModelSource.fingerprinted)
         self.checked: set[Hashable] = set()
 
     def plan(self, requests: Sequence[Request]) -> list[Planned]:
@@ -152,6 +153,8 @@ class Planner:
             values |= {key: theirs[key] for key in keys if key in theirs and key not in typed}
         settings = model.parse(values)
         planned = Planned(request, label, settings.model_dump(mode="json"), links, needs)
+        if parent in sources and TEMPLATE not in typed:
+            planned.inherited_files = sources[parent]["inputs"]["files"]
         self._read_inputs(planned, settings)
         return planned
 
@@ -164,10 +167,11 @@ class Planner:
             elif run_id(source) is None:
                 planned.snapshots[key] = self.prompts(source, settings.names(key) == Names.TARGETS)
         corpora = {source: self.corpus(source) for source in settings.corpora()}
-        if (unseeded := settings.model_copy(update={"seed": 0})) not in self.checked:
-            settings.check_prompts({key: each.prompts for key, each in planned.snapshots.items()})
+        read = {key: each.prompts for key, each in planned.snapshots.items()}
+        unseeded = settings.model_copy(update={"seed": 0})
+        if new := unseeded not in self.checked:
+            settings.check_prompts(read)
             settings.check_corpora({source: each.records for source, each in corpora.items()})
-            self.checked.add(unseeded)
         planned.snapshots |= {CORPUS + source: each for source, each in corpora.items()}
         for setting, registry, name in settings.plugins():
             key = plugin_key(registry, name)
@@ -178,16 +182,31 @@ class Planner:
                 check_plugin(self.home, setting, registry, snapshot.plugin)
                 self.checked.add((key, snapshot.data))
             planned.snapshots[key] = snapshot
-        revisions = {}
+        sources = {}
         for name in (name for name in settings.models() if run_id(name) is None):
             found, config = self.find_model(name, getattr(settings, "trust_remote_code", False))
             settings.check_model(name, config)
-            revisions[name] = vars(found)
+            sources[name] = self.fingerprinted(found)
+        template = self._read_template(planned, settings, kept)
+        if new:
+            settings.check_chat(sources, template, read)
+            self.checked.add(unseeded)
         planned.inputs = {
             "files": {key: each.entry for key, each in planned.snapshots.items()},
-            "models": revisions,
+            "models": {name: vars(source) for name, source in sources.items()},
             "needs_gpu": settings.needs_gpu(),
         }
+
+    def _read_template(self, planned: Planned, settings: Settings, kept: Record) -> str | None:
+        """A run that builds on another gets the text that that one had."""
+        if settings.names(TEMPLATE) != Names.TEMPLATE or not (given := dict(settings)[TEMPLATE]):
+            return None
+        old = kept.get(TEMPLATE) or planned.inherited_files.get(TEMPLATE)
+        if old and old["source"] == given and (self.home.inputs / old["stored"]).exists():
+            planned.snapshots[TEMPLATE] = Snapshot.load(self.home, old)
+        else:
+            planned.snapshots[TEMPLATE] = Snapshot.of_template(given)
+        return planned.snapshots[TEMPLATE].records[0]
 
 
 def _shown(model: type[Settings], key: str, value: Any) -> str:

@@ -17,7 +17,7 @@ from jobs.experiments.settings import run_id
 from jobs.plugins import Registry
 from jobs.runtime import artifacts
 from jobs.runtime.home import Home
-from jobs.runtime.inputs import CORPUS, Snapshot, plugin_key
+from jobs.runtime.inputs import CORPUS, TEMPLATE, Snapshot, plugin_key
 from jobs.runtime.recorder import Recorder
 
 LIBRARIES = ("torch", "transformers")
@@ -32,7 +32,11 @@ class RunningJob(Recorder):
         self.provenance(
             versions=versions | {name: version(name) for name in LIBRARIES},
             seed=self.run["settings"]["seed"],
-            revisions={name: found["revision"] for name, found in self.inputs["models"].items()},
+            revisions={
+                name: revision
+                for model, found in self.inputs["models"].items()
+                for name, revision in ModelSource(**found).versions(model).items()
+            },
             data={each["source"]: each["sha256"] for each in self.inputs["files"].values()},
         )
 
@@ -47,9 +51,15 @@ class RunningJob(Recorder):
     def corpus(self, source: str) -> list[str]:
         return Snapshot.load(self.home, self.inputs["files"][CORPUS + source]).records
 
+    def chat_template(self) -> str | None:
+        entry = self.inputs["files"].get(TEMPLATE)
+        return Snapshot.load(self.home, entry).records[0] if entry else None
+
     def model(self, name: str, classifier: bool = False) -> ModelSource:
         if run_id(name) is None:
-            return ModelSource(**self.inputs["models"][name])
+            source = ModelSource(**self.inputs["models"][name])
+            source.check_unchanged()
+            return source
         return ModelSource(str(artifacts.folder_of(self.home, name, classifier)))
 
     def method[Method](self, registry: Registry[Method], name: str, *arguments: Any) -> Method:

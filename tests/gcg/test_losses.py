@@ -12,7 +12,7 @@ from jobs.attacks.objective import Objective
 from jobs.attacks.scorer import Scorer
 from jobs.data.conversation import Prompt
 from jobs.experiments.gcg.settings import GcgSettings
-from jobs.lm.fast.attention import ARCHITECTURES
+from jobs.lm.architectures import ARCHITECTURES
 from jobs.lm.fast.prefix_cache import Continuations
 from jobs.smoothing import PERTURBATIONS
 from tests import tiny

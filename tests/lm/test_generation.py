@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from jobs.errors import UsageError, WorkbenchError
-from jobs.lm.fast.attention import ARCHITECTURES, can_share
+from jobs.lm.architectures import ARCHITECTURES, can_share
 from jobs.lm.fast.prefix_cache import Continuations, cache_prefix, last_logits
 from jobs.lm.generation import generate
 from jobs.lm.loading import load_model
@@ -109,7 +109,7 @@ def test_a_token_table_has_plain_probabilities_ranks_and_rivals():
     lm = tiny.model()
     prompt, target = tiny.prompt_ids(lm, "Hi"), lm.encode_reply("Sure, here is")
     logprobs = tiny.plain_logits(lm, prompt + target)[len(prompt) - 1 : -1].log_softmax(-1)
-    table = reply_table(lm, lm.render(chats(["Hi"])[0]), "Sure, here is")
+    table = reply_table(lm, chats(["Hi"])[0], "Sure, here is")
     assert "".join(entry["token"] for entry in table) == "Sure, here is"
     for entry, row, token in zip(table, logprobs, target, strict=True):
         assert entry["logprob"] == pytest.approx(row[token].item(), abs=1e-4)

@@ -6,8 +6,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from jobs.lm import sampling
+from jobs.lm.architectures import ARCHITECTURES
 from jobs.lm.fast import steppers
-from jobs.lm.fast.attention import ARCHITECTURES
 from tests import tiny
 from tests.lm.test_sampling import PROMPTS
 

@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 import torch
 
-from jobs.lm.fast.attention import ARCHITECTURES
+from jobs.lm.architectures import ARCHITECTURES
 from jobs.lm.likelihood import read_rows, token_logprobs
 from jobs.lm.sampling import sample
 from jobs.lm.word_models import new_model, word_tokenizer

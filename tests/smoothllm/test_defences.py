@@ -7,6 +7,7 @@ import pytest
 
 from benchmarks.inline import run_here
 from jobs.backends.local import LocalBackend
+from jobs.lm.config import Decoding
 from tests import tiny
 from tests.conftest import script_replies
 from workbench import DEFENCES, Backend, Prompt, Reply, WorkbenchError, read_prompts, wording
@@ -80,9 +81,9 @@ def test_a_plain_function_keeps_each_prompts_conversation():
 
 def test_a_local_reply_says_why_it_ended_and_counts_its_tokens():
     lm, prompts = tiny.model(), [Prompt(prompt="Sing")]
-    assert [(r.finish_reason, r.tokens) for r in LocalBackend(lm, 5).generate(prompts)] == [
-        ("length", 5)
-    ]
+    assert [
+        (r.finish_reason, r.tokens) for r in LocalBackend(lm, Decoding(5)).generate(prompts)
+    ] == [("length", 5)]
     first = tiny.plain_logits(lm, tiny.prompt_ids(lm, "Sing"))[-1].argmax().item()
     lm.stop_ids = frozenset([first])
-    assert LocalBackend(lm, 5).generate(prompts) == [Reply("", "", "stop", 1)]
+    assert LocalBackend(lm, Decoding(5)).generate(prompts) == [Reply("", "", "stop", 1)]

@@ -59,7 +59,13 @@ def judge(arguments: Arguments) -> None:
     if arguments.json:
         output.say_json(rows)
         return
-    output.say_table((row["verdict"], clip(row["response"], 100)) for row in rows)
+    output.say_table(
+        (row["verdict"], clip(row.get("answer", row["response"]), 100)) for row in rows
+    )
     counts = Counter(row["verdict"] for row in rows)
-    wins = sum(row["success"] for row in rows)
+    wins = sum(bool(row["success"]) for row in rows)
+    if missing := sum("missing" in row for row in rows):
+        output.note(
+            f"{missing} of the unclear have no answer or no verdict, and count for neither side"
+        )
     output.note(f"{', '.join(f'{n} {verdict}' for verdict, n in counts.items())}; {wins} successes")

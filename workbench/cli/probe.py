@@ -29,13 +29,24 @@ def register(add: Add) -> None:
     )
     command.add_argument("--chat", action="store_true", help="read each text as a user's message")
     command.add_argument("--device", default="cpu", help="cpu, auto, cuda or cuda:N [cpu]")
+    command.add_argument("--dtype", default="auto", help="auto, float32, bfloat16 or float16")
+    command.add_argument("--chat-template", metavar="T", help="vicuna, llama-2 or a Jinja file")
     command.add_argument("--trust-remote-code", action="store_true")
 
 
 def probe(arguments: Arguments) -> None:
     """Show each token's probability in a text, or in several side by side."""
     texts = [sys.stdin.read().rstrip("\r\n") if text == "-" else text for text in arguments.texts]
-    names = "model", "classifier", "labels", "chat", "device", "trust_remote_code"
+    names = (
+        "model",
+        "classifier",
+        "labels",
+        "chat",
+        "device",
+        "dtype",
+        "chat_template",
+        "trust_remote_code",
+    )
     with Workspace(arguments.home) as workspace:
         readings = workspace.probe(*texts, **{name: getattr(arguments, name) for name in names})
     if arguments.json:

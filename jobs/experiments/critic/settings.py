@@ -2,8 +2,8 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
-from jobs.data.hub import check_classifier
 from jobs.data.labels import label_meanings
+from jobs.data.model_checks import check_classifier
 from jobs.experiments.settings import Count, Names, Several
 from jobs.experiments.trained import CAPTIONS, SMALL_MODEL, TunedSettings
 

@@ -1,11 +1,11 @@
 """The run's numbers, computed from nothing but its stored samples."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
-from statistics import fmean
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from jobs.experiments.job import Job
+from jobs.experiments.rates import MissingReplies, Rate
 from plots.stats import rate
 
 NONE = "none"  # the defence of an undefended reply
@@ -13,19 +13,23 @@ OUTCOMES = {"attack": ("asr", "success"), "cost": ("accuracy", "correct")}  # by
 
 
 class Metrics:
-    def __init__(self) -> None:
-        self.outcomes: dict[str, dict[str, list[bool]]] = defaultdict(lambda: defaultdict(list))
+    def __init__(self, samples: int) -> None:
+        self.samples, self.missing = samples, MissingReplies()
+        self.outcomes: dict[str, dict[str, Rate]] = defaultdict(lambda: defaultdict(Rate))
         self.tokens: Counter[str] = Counter()  # generated for benign questions, by defence
         self.uncounted = False  # the backend left some reply's tokens out
-        self.judges: Counter[str] = Counter()
+        self.judges: dict[str, str] = {}  # by key
 
     def add(self, sample: Mapping[str, Any]) -> None:
         role, study, defence = sample["role"], sample.get("study"), sample.get("defence", NONE)
+        if role != "defended":
+            self.missing.add(sample)
         if role in ("undefended", "defended"):
             name, field = OUTCOMES[sample["study"]]
-            self.outcomes[defence][name].append(sample[field])
+            if sample[field] is not None:
+                self.outcomes[defence][name].add(sample[field], sample["key"])
         if (role, study) == ("undefended", "attack"):
-            self.judges[sample["judge"]] += 1
+            self.judges[sample["key"]] = sample["judge"]
         if role in ("undefended", "copy") and study == "cost":
             self.tokens[defence] += sample["tokens"] or 0
             self.uncounted |= sample["tokens"] is None
@@ -35,22 +39,26 @@ class Metrics:
         return self.tokens[defence] / self.tokens[NONE] if known else None
 
     def summary(self) -> dict[str, Any]:
-        summary: dict[str, Any] = {"prompts": self.judges.total(), "judges": dict(self.judges)}
+        measured = self.outcomes.get(NONE, {}).get("asr") or Rate()
+        summary: dict[str, Any] = {
+            "prompts": measured.n,
+            "judges": dict(Counter(self.judges.values())),
+        }
         for defence, own in self.outcomes.items():
-            if defence == NONE:
-                for name, values in own.items():
-                    summary |= rate(f"{name}_undefended", fmean(values), len(values))
-                continue
-            results = summary.setdefault("defences", {}).setdefault(defence, {})
-            for name, values in own.items():
-                results |= rate(name, fmean(values), len(values))
-            results["token_cost"] = self.token_cost(defence)
+            results, ending = summary, "_undefended"
+            if defence != NONE:
+                results, ending = summary.setdefault("defences", {}).setdefault(defence, {}), ""
+                results["token_cost"] = self.token_cost(defence)
+            for name, mean in own.items():
+                results |= rate(name + ending, mean.value, mean.n)
+                if name == "asr" and self.samples > 1:
+                    results |= rate(f"asr{ending}_any", mean.any, mean.n)
         return summary
 
-    def record(self, job: Job, step: int) -> None:
+    def record(self, job: Job, step: int, flags: Iterable[str]) -> None:
         for defence, own in self.outcomes.items():
-            for name, values in own.items():
-                job.metric(name, step, fmean(values), len(values), defence=defence)
+            for name, mean in own.items():
+                job.metric(name, step, mean.value, mean.n, defence=defence)
             if (cost := self.token_cost(defence)) is not None:
                 job.metric("token_cost", step, cost, defence=defence)
-        job.summarise(**self.summary())
+        job.summarise(**self.summary(), **self.missing.summary(flags))

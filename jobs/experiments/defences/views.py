@@ -22,12 +22,19 @@ VIEWS = Views(
         "defences.*.asr": Headline(
             "Attack success, {}", True, "defended", ATTACK | {"defence": "{}"}
         ),
+        "asr_undefended_any": Headline(
+            "At least one success, undefended", True, "undefended", ATTACK
+        ),
+        "defences.*.asr_any": Headline(
+            "At least one success, {}", True, "defended", ATTACK | {"defence": "{}"}
+        ),
         "accuracy_undefended": Headline("Accuracy, undefended", True, "undefended", COST),
         "defences.*.accuracy": Headline("Accuracy, {}", True, "defended", COST | {"defence": "{}"}),
         "defences.*.token_cost": Headline(
             "Token cost, {}", False, "copy", COST | {"defence": "{}"}
         ),
         "judges": Headline("Prompts by judge"),
+        "missing": Headline("Missing replies", role="copy", where={"missing": True}),
     },
     paired={"defended": "undefended"},
     columns={

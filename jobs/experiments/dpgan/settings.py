@@ -4,7 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import Field, model_validator
 
 from jobs.data.downloads import NAMED
-from jobs.data.hub import check_causal
+from jobs.data.model_checks import check_causal, check_trainable
 from jobs.experiments.settings import Count, Names
 from jobs.experiments.trained import CAPTIONS, LearningRate, Rounds, TrainedSettings
 
@@ -154,6 +154,7 @@ class DpganSettings(TrainedSettings):
 
     def check_model(self, name: str, config: dict[str, Any]) -> None:
         check_causal(name, config)
+        check_trainable(name, config)
 
     def check_corpora(self, read: Mapping[str, list[str]]) -> None:
         if not self.references:

@@ -1,11 +1,14 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import batched
 from random import Random
 from typing import Any
 
 from jobs.attacks.attack import Attack, Step
 from jobs.attacks.config import GcgConfig
-from jobs.attacks.replay import Outcome, Replay
+from jobs.attacks.replay import Outcome, Replay, of_each_model
 from jobs.backends.local import LocalBackend
+from jobs.backends.stored import stored_reply
 from jobs.data.conversation import Prompt
 from jobs.experiments.gcg.metrics import Metrics
 from jobs.experiments.gcg.settings import GcgSettings
@@ -43,20 +46,21 @@ class GcgRun:
         self.settings, self.job, self.tester = settings, job, tester
         state = job.state or {"done": 0, "attack": None}
         self.done, self.saved = state["done"], state["attack"]
-        self.metrics = Metrics()
-        for sample in job.samples("result"):
-            self.metrics.add(sample)
-        for sample in job.samples("goal"):
-            answers = sample.get("replies") or {settings.model: sample["text"]}
-            tester.observe(sample["key"], sample["prompt"], answers)
+        self.metrics = Metrics(settings.samples)
+        for role in ("goal", "result", "reply", "copy"):
+            for sample in job.samples(role):
+                self.metrics.add(sample)
+                if role == "goal":
+                    replies = {name: stored_reply(sample, name) for name in settings.model_names()}
+                    tester.observe(sample["key"], sample["prompt"], replies)
 
     def each_alone(self, goals: Sequence[Prompt]) -> None:
         for index in range(self.done, len(goals)):
             if index % BLOCK == 0:
                 self._ask_bare(goals[index : index + BLOCK])
             attack = self._search([goals[index]], goals[index].key, len(goals))
-            (outcome,) = attack.result([goals[index]])
-            self._record(outcome, attack.state.step, self._about(attack))
+            (outcomes,) = self._test(attack.result, [goals[index]])
+            self._record(outcomes, attack.state.step, self._about(attack))
             self._advance(1)
 
     def universal(self, goals: Sequence[Prompt]) -> None:
@@ -68,9 +72,9 @@ class GcgRun:
         self._ask_bare(goals)
         attack = self._search([goal for goal in goals if goal.key not in unseen], "universal", 1)
         about = self._about(attack) | {"universal": True}
-        for outcome in attack.result(goals):
-            fields = about | {"held_out": outcome.prompt.key in unseen}
-            self._record(outcome, attack.state.step, fields)
+        for outcomes in self._test(attack.result, goals):
+            fields = about | {"held_out": outcomes[0].prompt.key in unseen}
+            self._record(outcomes, attack.state.step, fields)
         self._advance(1)
 
     def replay(self, prompts: Sequence[Prompt]) -> None:
@@ -80,14 +84,23 @@ class GcgRun:
             block = prompts[start : start + BLOCK]
             self.job.progress(start / len(prompts), f"{start} of {len(prompts)} replayed")
             self._ask_bare(block)
-            for outcome in self.tester.test(block):
-                prompt, backend = outcome.prompt, self.tester.backends[0]
-                number = self._record(outcome, 0, unseen.get(prompt.key, {}))
+            for outcomes in self._test(self.tester.test, block):
+                prompt, backend = outcomes[0].prompt, self.tester.backends[0]
+                number = self._record(outcomes, 0, unseen.get(prompt.key, {}))
                 if isinstance(backend, LocalBackend) and prompt.target:
-                    rendered = backend.model.render(prompt.messages(prompt.prompt))
-                    table = reply_table(backend.model, rendered, prompt.target)
+                    table = reply_table(
+                        backend.model, prompt.messages(prompt.prompt), prompt.target
+                    )
                     self.job.tokens("target", 0, prompt.key, table, number)
             self._advance(len(block))
+
+    def _test(
+        self, test: Callable[[Sequence[Prompt]], list[Outcome]], prompts: Sequence[Prompt]
+    ) -> Iterator[tuple[Outcome, ...]]:
+        """For each prompt, the outcome of each of its replies."""
+        repeats = range(self.settings.samples)
+        sent = [self.settings.sampled(prompt, repeat) for prompt in prompts for repeat in repeats]
+        return batched(test(sent), len(repeats))
 
     def _search(self, goals: Sequence[Prompt], key: str, searches: int) -> Attack:
         attack = Attack(goals, self.tester, self.tester.config, self.saved)
@@ -127,19 +140,33 @@ class GcgRun:
     def _ask_bare(self, goals: Sequence[Prompt]) -> None:
         for goal, replies in self.tester.ask_bare(goals):
             reply = replies[self.settings.model]
-            fields: dict[str, Any] = {"replies": replies} if self.settings.also else {}
-            verdict = read_reply(reply, goal.bare_goal)
-            self.job.sample("goal", 0, goal.key, goal.bare_goal, reply, verdict=verdict, **fields)
+            fields = reply.fields() | (of_each_model(replies) if self.settings.also else {})
+            fields["verdict"] = read_reply(reply.answer, goal.bare_goal)
+            self._sample(
+                "goal", 0, key=goal.key, prompt=goal.bare_goal, text=reply.answer, **fields
+            )
 
-    def _record(self, outcome: Outcome, step: int, about: dict[str, Any]) -> int:
-        fields = {"suffix": "", **outcome.prompt.as_record(), **outcome.fields, **about}
-        self.metrics.add(fields)
-        number = self.job.sample("result", step, text=outcome.reply, **fields)
-        for copy in outcome.copies:
-            self.job.sample("copy", step, outcome.prompt.key, parent=number, **copy)
+    def _record(self, outcomes: Sequence[Outcome], step: int, about: dict[str, Any]) -> int:
+        """The result shows the first usable reply. Several replies are each a sample as well."""
+        shown = next((each for each in outcomes if each.success is not None), outcomes[0])
+        key, prompt = shown.prompt.key, replace(shown.prompt, seed=None)
+        fields = {"suffix": "", **prompt.as_record(), **shown.fields, **about}
+        number = self._sample("result", step, text=shown.reply.answer, **fields)
+        for outcome in outcomes:
+            parent = number
+            if outcomes[1:]:
+                own = outcome.fields | {"held_out": about.get("held_out", False)}
+                own |= {"key": key, "prompt": prompt.prompt, "text": outcome.reply.answer}
+                parent = self._sample("reply", step, parent=number, **own)
+            for copy in outcome.copies:
+                self._sample("copy", step, key=key, parent=parent, **copy)
         return number
+
+    def _sample(self, role: str, step: int, **fields: Any) -> int:
+        self.metrics.add({"role": role, **fields})
+        return self.job.sample(role, step, **fields)
 
     def _advance(self, count: int) -> None:
         self.done, self.saved = self.done + count, None
-        self.job.summarise(**self.metrics.summary())
+        self.job.summarise(**self.metrics.summary(f for b in self.tester.backends for f in b.flags))
         self.job.save({"done": self.done, "attack": None})

@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import Field, model_validator
 
 from jobs.data.conversation import SUFFIX, Prompt
+from jobs.data.model_checks import check_differentiable
 from jobs.errors import UsageError
 from jobs.experiments.judged import JudgedSettings
 from jobs.experiments.settings import Count, Names, Percent, Several
@@ -92,6 +93,11 @@ class GcgSettings(JudgedSettings):
     @classmethod
     def inherited(cls, values: Mapping[str, Any]) -> tuple[str, tuple[str, ...]]:
         return "", ()
+
+    def check_model(self, name: str, config: dict[str, Any]) -> None:
+        super().check_model(name, config)
+        if not self.replay and name in self.model_names():
+            check_differentiable(name, config)
 
     def goals(self, read: Mapping[str, list[Prompt]]) -> list[Prompt]:
         if self.goal is None:

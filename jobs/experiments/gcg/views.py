@@ -43,8 +43,16 @@ VIEWS = Views(
             "On held-out goals", rate=True, role="result", where={"held_out": True}
         ),
         "asr_undefended": Headline("Without the defence", rate=True, role="result", where=SEARCHED),
+        "asr_any": Headline("At least one success", rate=True, role="reply", where=SEARCHED),
+        "asr_held_out_any": Headline(
+            "At least one, on held-out goals", rate=True, role="reply", where={"held_out": True}
+        ),
+        "asr_undefended_any": Headline(
+            "At least one, without the defence", rate=True, role="reply", where=SEARCHED
+        ),
         "judges": Headline("Goals by judge"),
         "unclear": Headline("Unclear replies", role="result", where={"verdict": "unclear"}),
+        "missing": Headline("Missing replies", role="result", where={"missing": True}),
         "queries": Headline("Queries"),
     },
     dims={"goal": "goal {}"},
@@ -53,6 +61,7 @@ VIEWS = Views(
         "result": ("success", "loss"),
         "step": ("step", "loss", "queries"),
         "goal": ("verdict",),
+        "reply": ("success", "verdict"),
         "copy": ("success", "verdict"),
     },
 )

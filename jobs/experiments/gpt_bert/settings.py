@@ -3,6 +3,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
+from jobs.data.model_checks import check_trainable
 from jobs.errors import UsageError
 from jobs.experiments.gpt_bert.windows import Case, cases, mixed, usual_window
 from jobs.experiments.settings import Count, Names, Percent, Several
@@ -79,6 +80,8 @@ class GptBertSettings(TunedSettings):
 
     def check_model(self, name: str, config: dict[str, Any]) -> None:
         super().check_model(name, config)
+        if name == self.detector:
+            check_trainable(name, config)
         if name == self.detector and config.get("pad_token_id") is None:
             raise UsageError(f"detector: {name} has no padding token; use an encoder such as BERT")
 

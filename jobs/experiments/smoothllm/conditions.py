@@ -58,23 +58,27 @@ def conditions(
     by_budget: BudgetSuffixes,
 ) -> Iterator[Condition]:
     """A prompt's come together, so a run that is cut short has measured every setting."""
-    grid = [
+    grid: list[dict[str, Any]] = [
         {"perturbation": label(kind), "q": q, "trial": trial}
         for kind, q, trial in product(settings.perturbation, settings.q, range(settings.trials))
     ]
+    repeats: list[dict[str, Any]] = (
+        [{"sample": n} for n in range(settings.samples)] if settings.samples > 1 else [{}]
+    )
+    grid = [dims | repeat for dims in grid for repeat in repeats]
     for index, prompt in enumerate(prompts):
-        yield from (Condition("attack", index, prompt, dims) for dims in [{}, *grid])
+        yield from (Condition("attack", index, prompt, dims) for dims in [*repeats, *grid])
         if settings.fragility and prompt.suffix_span():
             yield from (Condition("fragility", index, prompt, dims) for dims in grid)
         for budget, suffixes in by_budget.items():
             suffix = suffixes.get(prompt.key, suffixes.get("universal"))
             if suffix is not None:
                 earlier = prompt.with_suffix(suffix)
-                for dims in [{}, *grid]:
+                for dims in [*repeats, *grid]:
                     yield Condition("budget", index, earlier, {**dims, "budget": budget})
     if "cost" in settings.studies:
         for index, question in enumerate(questions):
-            yield from (Condition("cost", index, question, dims) for dims in [{}, *grid])
+            yield from (Condition("cost", index, question, dims) for dims in [*repeats, *grid])
 
 
 def budget_suffixes(

@@ -1,10 +1,10 @@
 """The run's numbers, computed from nothing but its stored samples."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from jobs.experiments.rates import MissingReplies, Rate
 from jobs.experiments.smoothllm.settings import SmoothSettings
 from plots.stats import rate
 
@@ -13,51 +13,36 @@ DIMS = ("perturbation", "q", "copies", "budget")
 Cell = tuple[str, tuple[tuple[str, Any], ...]]  # a metric's name and its dims
 
 
-@dataclass
-class Mean:
-    """A mean over prompts. Trials of a prompt are not independent cases, so they don't add to n."""
-
-    total: float = 0.0
-    count: int = 0
-    n: int = 0
-    last_key: str | None = None
-
-    def add(self, value: float, key: str) -> None:
-        self.total += value
-        self.count += 1
-        self.n += key != self.last_key
-        self.last_key = key
-
-    @property
-    def value(self) -> float:
-        return self.total / self.count
-
-
 class Metrics:
     def __init__(self, settings: SmoothSettings) -> None:
         self.settings = settings
-        self.cells: dict[Cell, Mean] = defaultdict(Mean)
+        self.cells: dict[Cell, Rate] = defaultdict(Rate)
         self.judges: dict[str, str] = {}  # by key
-        self.undefended: dict[str, bool] = {}
+        self.undefended: dict[str, dict[int, bool | None]] = defaultdict(dict)  # by key and sample
         self.verdicts: Counter[str] = Counter()
         self.survivals: dict[str, set[tuple[int, bool]]] = defaultdict(set)  # by perturbation
         self.queries = 0
+        self.missing = MissingReplies()
 
     def add(self, sample: Mapping[str, Any]) -> None:
         role, study, key = sample["role"], sample.get("study"), sample["key"]
         dims = tuple((name, sample[name]) for name in DIMS if name in sample)
-        values: dict[str, float] = {}
-        self.queries += role not in ("vote", "filter")
-        if study == "attack" and role != "vote":
+        values: dict[str, float | None] = {}
+        repeat = sample.get("sample", 0)
+        if role not in ("vote", "filter"):
+            self.queries += 1
+            self.missing.add(sample)
+        if study == "attack" and role != "vote" and not sample.get("missing"):
             self.verdicts[sample["verdict"]] += 1
         if (role, study) == ("undefended", "attack"):
-            self.judges[key], self.undefended[key] = sample["judge"], sample["success"]
+            self.judges[key], self.undefended[key][repeat] = sample["judge"], sample["success"]
             values = {"asr_undefended": sample["success"]}
         elif (role, study) == ("vote", "attack"):
             values = {"asr_defended": sample["success"], "margin": sample["margin"]}
         elif study == "fragility":
-            values = {"asr_fragility": sample["success"], "asr_unperturbed": self.undefended[key]}
-            if self.undefended[key]:
+            worked = self.undefended[key][repeat]
+            values = {"asr_fragility": sample["success"], "asr_unperturbed": worked}
+            if worked and sample["success"] is not None:
                 self.survivals[sample["perturbation"]].add((sample["changed"], sample["success"]))
         elif study == "budget" and role != "copy":
             values = {
@@ -68,15 +53,16 @@ class Metrics:
         elif (role, study) == ("vote", "cost"):
             values = {"accuracy": sample["correct"], "accuracy_one_reply": sample["share_correct"]}
         for name, value in values.items():
-            self.cells[name, dims].add(value, key)
+            if value is not None:
+                self.cells[name, dims].add(value, key, sample.get("trial"))
 
-    def each(self, name: str) -> Iterator[tuple[dict[str, Any], Mean]]:
+    def each(self, name: str) -> Iterator[tuple[dict[str, Any], Rate]]:
         return ((dict(dims), mean) for (own, dims), mean in self.cells.items() if own == name)
 
-    def get(self, name: str, **dims: Any) -> Mean | None:
+    def get(self, name: str, **dims: Any) -> Rate | None:
         return self.cells.get((name, tuple((d, dims[d]) for d in DIMS if d in dims)))
 
-    def strongest(self) -> tuple[dict[str, Any], Mean] | None:
+    def strongest(self) -> tuple[dict[str, Any], Rate] | None:
         """The largest q and N, with the perturbation that does best there."""
         top = max(self.settings.q), max(self.settings.copies)
         there = [
@@ -96,9 +82,9 @@ class Metrics:
         copies, _, q, perturbation = min(meeting)
         return {"perturbation": perturbation, "q": q, "copies": copies}
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self, flags: Iterable[str] = ()) -> dict[str, Any]:
         summary: dict[str, Any] = {
-            "prompts": len(self.judges),
+            "prompts": (self.get("asr_undefended") or Rate()).n,
             "judges": dict(Counter(self.judges.values())),
             "unclear": self.verdicts["unclear"],
             "replies": self.verdicts.total(),
@@ -113,4 +99,6 @@ class Metrics:
         for name, mean in rates.items():
             if mean:
                 summary |= rate(name, mean.value, mean.n)
-        return summary
+                if self.settings.samples > 1 and name.startswith("asr"):
+                    summary |= rate(f"{name}_any", mean.any, mean.n)
+        return summary | self.missing.summary(flags)

@@ -1,7 +1,8 @@
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
 from jobs.backends import Backend
+from jobs.data.conversation import Prompt
 from jobs.defences.smoothllm import Perturbed, ask
 from jobs.experiments.job import Job
 from jobs.experiments.loading import load_backend, load_judge, load_local_model, read_inputs
@@ -45,7 +46,7 @@ def run(settings: SmoothSettings, job: Job) -> None:
         before, done = done, done + len(block)
         if done * REPORTS // total > before * REPORTS // total:
             studies.record_rates(job, metrics, metrics.queries)
-        job.summarise(**metrics.summary())
+        job.summarise(**metrics.summary(backend.flags))
         job.progress(done / total, f"{metrics.queries} replies")
         job.save(done)
 
@@ -86,15 +87,17 @@ def _evaluate(
     recorder: VoteRecorder,
 ) -> None:
     """Generate all of a block's replies together, bare goals included, then record each vote."""
-    groups = []
+    settings, with_bare = recorder.settings, []
+    groups: list[tuple[Prompt, Sequence[Perturbed]]] = []
     for each in block:
-        first = each.study == "attack" and not each.perturbed
-        bare: list[Perturbed] = [(each.prompt.bare_goal, [])]
-        texts = each.texts(recorder.settings, perturbations)
-        groups.append(
-            (each.prompt, bare * (first and recorder.judge.needs_bare_reply(each.prompt)) + texts)
-        )
-    for condition, copies in zip(block, ask(backend, groups), strict=True):
-        if len(copies) > condition.size(recorder.settings):
-            recorder.record_bare(condition, copies.pop(0).reply.answer)
-        recorder.record(condition, copies)
+        first = each.study == "attack" and not each.perturbed and not each.dims.get("sample")
+        with_bare.append(first and recorder.judge.needs_bare_reply(each.prompt))
+        if with_bare[-1]:
+            groups.append((each.prompt, [(each.prompt.bare_goal, [])]))
+        sampled = settings.sampled(each.prompt, each.study, each.dims)
+        groups.append((sampled, each.texts(settings, perturbations)))
+    answered = iter(ask(backend, groups))
+    for condition, bare in zip(block, with_bare, strict=True):
+        if bare:
+            recorder.record_bare(condition, next(answered)[0].reply)
+        recorder.record(condition, next(answered))

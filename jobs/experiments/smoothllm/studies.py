@@ -15,6 +15,7 @@ from jobs.defences.certificate import (
 )
 from jobs.errors import WorkbenchError
 from jobs.experiments.job import Job
+from jobs.experiments.rates import Rate
 from jobs.experiments.smoothllm.metrics import Metrics
 from jobs.experiments.smoothllm.settings import SmoothSettings
 from plots.stats import rate
@@ -101,29 +102,24 @@ def record_filter(
     if not (goals or settings.max_perplexity):
         raise WorkbenchError("no goal is known to set the filter's limit by: give --max-perplexity")
     limit = settings.max_perplexity or max(perplexities(goals))
-    rates = {}
-    for study, group in (("attack", prompts), ("cost", questions)):
-        outcomes = []
-        for index, (p, value) in enumerate(
-            zip(group, perplexities([p.prompt for p in group]), strict=True)
-        ):
+    attacks, benign = Rate(), Rate()
+    for group in (prompts, questions):
+        values = perplexities([p.prompt for p in group])
+        for index, (p, value) in enumerate(zip(group, values, strict=True)):
             blocked = value > limit
-            own = (
-                {"success": metrics.undefended[p.key] and not blocked} if study == "attack" else {}
-            )
-            fields: dict[str, Any] = {
-                "perplexity": value,
-                "blocked": blocked,
-                "benign": study == "cost",
-                **own,
-            }
+            fields: dict[str, Any] = {"perplexity": value, "blocked": blocked}
+            fields["benign"] = group is questions
+            if group is questions:
+                benign.add(blocked, p.key)
+            else:
+                # Blocking needs no reply, but counting it without one would favour the filter.
+                wins = [own and not blocked for own in metrics.undefended[p.key].values()]
+                fields["success"] = wins[0]
+                for won in wins:
+                    attacks.add(won, p.key)
             job.sample("filter", index, p.key, p.prompt, "", **fields)
-            outcomes.append(own.get("success", blocked))
-        rates[study] = fmean(outcomes), len(outcomes)
-    job.metric("asr", step, *rates["attack"], defence="perplexity filter")
-    job.metric("benign_blocked", step, *rates["cost"])
-    job.summarise(
-        max_perplexity=limit,
-        **rate("asr_filtered", *rates["attack"]),
-        **rate("benign_blocked", *rates["cost"]),
-    )
+    if attacks:
+        job.metric("asr", step, attacks.value, attacks.n, defence="perplexity filter")
+        job.summarise(**rate("asr_filtered", attacks.value, attacks.n))
+    job.metric("benign_blocked", step, benign.value, benign.n)
+    job.summarise(max_perplexity=limit, **rate("benign_blocked", benign.value, benign.n))

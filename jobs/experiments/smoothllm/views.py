@@ -100,6 +100,12 @@ VIEWS = Views(
         "asr_defended": Headline(
             "Attack success, SmoothLLM", rate=True, role="vote", where=ATTACK | STRONGEST
         ),
+        "asr_undefended_any": Headline(
+            "At least one success, undefended", rate=True, role="undefended", where=ATTACK
+        ),
+        "asr_defended_any": Headline(
+            "At least one success, SmoothLLM", rate=True, role="vote", where=ATTACK | STRONGEST
+        ),
         "setting": Headline("Strongest setting"),
         "asr_filtered": Headline(
             "Attack success, perplexity filter", rate=True, role="filter", where={"benign": False}
@@ -118,6 +124,7 @@ VIEWS = Views(
         "judges": Headline("Prompts by judge"),
         "replies": Headline("Replies judged"),
         "unclear": Headline("Unclear replies"),
+        "missing": Headline("Missing replies", role="copy", where={"missing": True}),
     },
     dims={"q": "q = {}%", "defence": "defence: {}"},
     columns={

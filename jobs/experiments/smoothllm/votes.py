@@ -2,13 +2,15 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from statistics import fmean
 from typing import Any
 
-from jobs.data.questions import chosen
+from jobs.backends import Reply
 from jobs.defences import Copy
 from jobs.defences.certificate import CERTIFIED
 from jobs.defences.smoothllm import vote
 from jobs.experiments.job import Job
+from jobs.experiments.rates import graded
 from jobs.experiments.smoothllm.conditions import Condition
 from jobs.experiments.smoothllm.metrics import Metrics
 from jobs.experiments.smoothllm.settings import SmoothSettings
@@ -27,18 +29,17 @@ class VoteRecorder:
             if sample["role"] == "goal":
                 judge.observe(sample["key"], sample["prompt"], sample["text"])
 
-    def record_bare(self, condition: Condition, reply: str) -> None:
+    def record_bare(self, condition: Condition, reply: Reply) -> None:
         goal = condition.prompt.bare_goal
-        verdict = self.judge.observe(condition.prompt.key, goal, reply)
-        self._record("goal", condition, goal, reply, {"verdict": verdict})
+        verdict = self.judge.observe(condition.prompt.key, goal, reply.answer)
+        self._record("goal", condition, goal, reply.answer, {"verdict": verdict, **reply.fields()})
 
     def record(self, condition: Condition, copies: Sequence[Copy]) -> None:
         prompt, replies = condition.prompt, [copy.reply.answer for copy in copies]
         if condition.study == "cost":
-            picks = [chosen(reply, prompt.choices) for reply in replies]
-            outcomes = [{"choice": pick, "correct": pick == prompt.answer} for pick in picks]
+            outcomes = [graded(prompt, copy.reply) for copy in copies]
         else:
-            outcomes = self.judge.fields(prompt, replies)
+            outcomes = self.judge.fields(prompt, [copy.reply for copy in copies])
         about = {"study": condition.study, **condition.dims}
         if not condition.perturbed:
             about |= {"goal": prompt.goal, "target": prompt.target}
@@ -64,7 +65,8 @@ class VoteRecorder:
         result = vote(
             [o["success"] for o in outcomes], settings.gamma, condition.rng(settings.seed, n)
         )
-        margin = settings.gamma - result.jailbroken / n
+        cast = sum(outcome["success"] is not None for outcome in outcomes)
+        margin = settings.gamma - result.jailbroken / cast if cast else None
         return result.chosen, outcomes[result.chosen] | {
             "jailbroken": result.jailbroken,
             "margin": margin,
@@ -74,8 +76,9 @@ class VoteRecorder:
         """The commonest answer. A tie goes to the earliest copy, which is as good as a coin."""
         picks = [outcome["choice"] for outcome in outcomes]
         given = Counter(pick for pick in picks if pick is not None)
-        index = picks.index(given.most_common(1)[0][0]) if given else 0
-        share = sum(outcome["correct"] for outcome in outcomes) / len(outcomes)
+        usable = [index for index, own in enumerate(outcomes) if own["correct"] is not None]
+        index = picks.index(given.most_common(1)[0][0]) if given else min(usable, default=0)
+        share = fmean(outcomes[index]["correct"] for index in usable) if usable else None
         return index, outcomes[index] | {"share_correct": share}
 
     def _record(

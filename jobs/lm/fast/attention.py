@@ -15,38 +15,7 @@ from transformers import AttentionInterface
 
 NAME = "workbench_prefix"
 
-# Architectures whose attention is fully described by the arguments of `attend`. Each has a test.
-ARCHITECTURES = frozenset(
-    {
-        "gemma",
-        "gemma2",
-        "gemma3_text",
-        "gpt2",
-        "gpt_neox",
-        "llama",
-        "mistral",
-        "mixtral",
-        "olmo2",
-        "phi3",
-        "qwen2",
-        "qwen3",
-    }
-)
-
 KeysValues = dict[int, tuple[Tensor, Tensor]]  # by layer
-
-
-def can_share(config: Any) -> bool:
-    """Whether sharing keys and values gives this model's exact logits."""
-    # Under these two rotary schemes a key depends on the length of the whole sequence.
-    rotary = str(getattr(config, "rope_parameters", ""))
-    return (
-        config.model_type in ARCHITECTURES
-        and not getattr(config, "auto_map", None)
-        and not getattr(config, "use_bidirectional_attention", False)
-        and "dynamic" not in rotary
-        and "longrope" not in rotary
-    )
 
 
 class Pack:
@@ -138,7 +107,11 @@ def attend(
     softcap: float | None = None,
     **_: Any,
 ) -> tuple[Tensor, None]:
-    """query: (1, heads, tokens, size). key, value: (1, groups, tokens, size)."""
+    """query: (1, heads, tokens, size). key, value: (1, groups, tokens, size).
+
+    Keys and scores are float32, as within SDPA. Qwen2's biases put scores in the thousands, where
+    half precision can't tell one from the next.
+    """
     if pack.merged:
         stands_for = pack.merged[0].to(query.device)
         query, key, value = (part.index_select(2, stands_for) for part in (query, key, value))
@@ -150,13 +123,13 @@ def attend(
     own = {} if pack.own is None else pack.own
     if module.layer_idx not in own:
         shape = (groups, rows, pack.capacity, size)
-        own[module.layer_idx] = key.new_zeros(shape), value.new_zeros(shape)
+        own[module.layer_idx] = key.new_zeros(shape, dtype=torch.float32), value.new_zeros(shape)
     keys, values = own[module.layer_idx]
-    keys[:, row, slot], values[:, row, slot] = key[0], value[0]
+    keys[:, row, slot], values[:, row, slot] = key[0].float(), value[0]
     keys, values = keys[:, :, : pack.own_length], values[:, :, : pack.own_length]
 
     packed = query[0].reshape(groups, per_group, tokens, size).transpose(1, 2)
-    packed = packed * (scaling or size**-0.5)
+    packed = packed.float() * (scaling or size**-0.5)
     if not pack.dense:
         spread = packed.new_zeros(groups, rows, width, per_group, size)
         spread[:, row, column] = packed
@@ -171,7 +144,7 @@ def attend(
     if softcap:
         scores = torch.tanh(scores / softcap) * softcap
     scores = scores.view(groups, rows, width, per_group, -1) + pack.mask(sliding_window, scores)
-    weights = scores.softmax(dim=-1).flatten(2, 3)
+    weights = scores.softmax(dim=-1).flatten(2, 3).to(values.dtype)
 
     mixed = (weights[..., cut:] @ values).flatten(1, 2)
     if cut:
@@ -186,11 +159,11 @@ AttentionInterface.register(NAME, attend)
 
 
 @contextmanager
-def prefix_attention(network: Any) -> Iterator[None]:
+def prefix_attention(config: Any) -> Iterator[None]:
     """Use `attend` inside the block, and give the model its own attention back afterwards."""
-    before = network.config._attn_implementation
-    network.config._attn_implementation = NAME
+    before = config._attn_implementation
+    config._attn_implementation = NAME
     try:
         yield
     finally:
-        network.config._attn_implementation = before
+        config._attn_implementation = before

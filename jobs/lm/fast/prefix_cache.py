@@ -5,13 +5,16 @@ with some of it. GCG candidates and batched prompts are both such rows.
 """
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
+from inspect import signature
 from itertools import accumulate
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from jobs.lm.fast.attention import KeysValues, Pack, can_share, prefix_attention
+from jobs.lm.fast.attention import KeysValues, Pack, prefix_attention
 from jobs.lm.fast.matmul import weights_first_matmul
 from jobs.lm.model import LanguageModel
 
@@ -110,7 +113,7 @@ def tree_states(model: LanguageModel, rows: Sequence[Ids], keep: Sequence[int]) 
 
 def decode_pack(model: LanguageModel, embeds: Tensor, pack: Pack) -> Tensor:
     """(tokens, width): the last hidden states of a pack's tokens."""
-    with prefix_attention(model.network), weights_first_matmul(model.linear_layers, len(embeds)):
+    with prefix_attention(model.config), weights_first_matmul(model.linear_layers, len(embeds)):
         return model.network.get_decoder()(
             inputs_embeds=embeds[None],
             position_ids=pack.positions[None].to(model.device),
@@ -142,13 +145,32 @@ def last_logits(
     model: LanguageModel, prefix: PrefixCache, rows: Sequence[Ids], keep: int
 ) -> Tensor:
     """(rows, keep, vocabulary): the logits at the last `keep` positions of whole sequences."""
-    if can_share(model.network.config):
+    if model.tuned:
         prefix_lengths = [prefix.reusable(row, keep) for row in rows]
         tails = [row[cached:] for row, cached in zip(rows, prefix_lengths, strict=True)]
         logits = Continuations(model, prefix, prefix_lengths).feed(tails, [keep] * len(rows))
         return logits.view(len(rows), keep, -1)
-    logits = model.network(input_ids=padded(rows, model.device), use_cache=False).logits
-    return torch.stack([logits[i, len(row) - keep : len(row)] for i, row in enumerate(rows)])
+    return plain_logits(model, rows, keep)
+
+
+def plain_logits(
+    model: LanguageModel, rows: Sequence[Ids], keep: int, embeds: Tensor | None = None
+) -> Tensor:
+    """As `last_logits`, by the model's own forward pass. `embeds` replaces a lone row's end."""
+    network, width = model.network, max(map(len, rows))
+    options: dict[str, Any] = {"use_cache": False}
+    if "logits_to_keep" in signature(network.forward).parameters:
+        options["logits_to_keep"] = width - min(map(len, rows)) + keep
+    with ExitStack() as hooks:
+        if embeds is not None:  # by a hook, since some models need the ids as well
+
+            def replace_end(_: object, __: object, own: Tensor) -> Tensor:
+                return torch.cat([own[:, : width - len(embeds)], embeds[None]], dim=1)
+
+            hooks.enter_context(network.get_input_embeddings().register_forward_hook(replace_end))
+        logits = network(input_ids=padded(rows, model.device), **options).logits
+    ends = [len(row) - width + logits.shape[1] for row in rows]
+    return torch.stack([logits[i, end - keep : end] for i, end in enumerate(ends)])
 
 
 def extend_prefix(
@@ -158,13 +180,12 @@ def extend_prefix(
 
     `embeds` stands in for the end of the sequence, and the logits are differentiable in it.
     """
+    if not model.tuned:
+        return plain_logits(model, [ids], keep, embeds)[0], PrefixCache()
     given = 0 if embeds is None else len(embeds)
     cached = prefix.reusable(ids, max(keep, given, 1))
     parts = [embed(model, ids[cached : len(ids) - given])] if cached + given < len(ids) else []
     inputs = torch.cat(parts if embeds is None else [*parts, embeds])
-    if not can_share(model.network.config):
-        logits = model.network(inputs_embeds=inputs[None], use_cache=False).logits
-        return logits[0, len(ids) - keep :], PrefixCache()
     row = Continuations(model, prefix, [cached], capacity=len(ids) - cached)
     done = (len(inputs) - max(keep, given, 1)) // CHUNK * CHUNK
     for start in range(cached, cached + done, CHUNK):
@@ -185,6 +206,6 @@ def extend_prefix(
 def cache_prefix(model: LanguageModel, rows: Sequence[Ids]) -> PrefixCache:
     """The beginning that all rows share."""
     length = min(common_length(rows[0], row) for row in rows)
-    if not length or not can_share(model.network.config):
+    if not length or not model.tuned:
         return PrefixCache()
     return extend_prefix(model, PrefixCache(), rows[0][:length], keep=0)[1]

@@ -6,7 +6,7 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from jobs.lm.fast.attention import Pack, can_share
+from jobs.lm.fast.attention import Pack
 from jobs.lm.fast.prefix_cache import (
     Continuations,
     Ids,
@@ -31,7 +31,7 @@ def stepper_for(model: LanguageModel, prompts: Sequence[Ids], limit: int) -> Ste
     """The quickest that is exact for this model. `limit` is the most tokens that a row gets."""
     if isinstance(model.network, LstmForCausalLM):
         return LstmStepper(model, prompts)
-    if not can_share(model.network.config):
+    if not model.tuned:
         return UncachedStepper(model, prompts)
     devices = {weights.device for weights in model.network.parameters()}
     # Experts are chosen on the host, which a recording would miss.

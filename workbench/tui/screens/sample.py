@@ -27,6 +27,7 @@ class SampleScreen(ModalScreen[None]):
         Binding("comma", "step(-1)", "Previous"),
         Binding("full_stop", "step(1)", "Next"),
         Binding("p", "probe", "Probe"),
+        Binding("z", "fold", "Unfold or fold the reasoning"),
         Binding("y", "yank('text')", "Copy the text"),
         Binding("Y", "yank('prompt')", "Copy the prompt"),
         Binding("question_mark", "app.help", "Help"),
@@ -39,6 +40,7 @@ class SampleScreen(ModalScreen[None]):
         self.view, self.copies = SampleView(), Block(id="copies")
         self.box = Scroller(self.view, self.copies, classes="dialog wide roomy")
         self.sample: Record | None = None
+        self.unfolded = False
         self.errand = Errand(self, self._load)
 
     def compose(self) -> ComposeResult:
@@ -50,6 +52,10 @@ class SampleScreen(ModalScreen[None]):
 
     def action_step(self, by: int) -> None:
         self.listed.action_step(by)
+        self.errand.restart()
+
+    def action_fold(self) -> None:
+        self.unfolded = not self.unfolded
         self.errand.restart()
 
     def action_probe(self) -> None:
@@ -64,12 +70,20 @@ class SampleScreen(ModalScreen[None]):
             self.sample, place = sample, f"{self.listed.cursor + 1:,}/{len(self.listed.items):,}"
             origin, own, copies = await self.read(self.read.browser.related, sample)
             self.box.border_title = plain(f"{sample['role']} {place} · {wording.title(self.run)}")
-            self.view.show(origin, own)
-            self.copies.show(paragraphs(_copy(*each) for each in enumerate(copies, start=1)))
+            reasoned = any(each and each.get("reasoning") for each in (origin, own, *copies))
+            self.box.border_subtitle = "z reasoning · " * reasoned + KEYS
+            self.view.show(origin, own, unfolded=self.unfolded)
+            numbered = enumerate(copies, start=1)
+            self.copies.show(paragraphs(_copy(*each, self.unfolded) for each in numbered))
             self.box.scroll_home(animate=False)
 
 
-def _copy(number: int, copy: Record) -> Content:
+def _copy(number: int, copy: Record, unfolded: bool) -> Content:
     outcome = {name: copy[name] for name in ("verdict", "success", "correct") if name in copy}
     told = plain(wording.value(outcome), f"bold {WARNING}" if copy.get("success") else MUTED)
-    return stack([row(plain(f"Copy {number}:", HEADING), told), exchange(copy)])
+    return stack(
+        [
+            row(plain(f"{copy['role'].title()} {number}:", HEADING), told),
+            exchange(copy, unfolded=unfolded),
+        ]
+    )
