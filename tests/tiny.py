@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from transformers import (
     AutoConfig,
     AutoModelForCausalLM,
@@ -163,7 +163,9 @@ def reciting(name, *reply, **options):
     It predicts each token from the one before alone, so a text that comes twice makes it loop.
     """
     words = family(name).tokenizer
-    words.add_tokens([text for text in reply if len(words.tokenize(text)) > 1])
+    words.add_tokens(
+        [AddedToken(text, normalized=False) for text in reply if len(words.tokenize(text)) > 1]
+    )
     size = -(-len(words) // 8) * 8
     sizes = {"hidden_size": size, "num_hidden_layers": 1, "max_position_embeddings": 2048}
     network = model(vocab_size=len(words), tie_word_embeddings=False, **sizes).network

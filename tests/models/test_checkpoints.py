@@ -92,7 +92,7 @@ def test_a_tokenizer_that_is_only_a_sentencepiece_model_loads(run, workspace, tm
     lm = load_model(str(folder), "cpu", chat_template="vicuna")
     pieces = sentencepiece.SentencePieceProcessor(str(folder / "tokenizer.model"))
     rendered = lm.render(HI[0])
-    assert lm.encode([rendered]) == [[1, *pieces.encode(rendered.removeprefix("<s>"))]]
+    assert lm.encode([rendered]) == [[1, *pieces.encode(rendered.removeprefix("<s> "))]]
     attacked(run, workspace, model=folder, chat_template="vicuna")
 
 

@@ -11,6 +11,7 @@ from jobs.attacks.scorer import Scorer
 from jobs.data.chat_templates import check_template, read_template
 from jobs.data.conversation import Prompt
 from jobs.data.replies import Exchange
+from jobs.judges import Verdict
 from jobs.judges.local import ChatJudge
 from jobs.judges.models import QUESTION
 from jobs.lm.model import LanguageModel
@@ -55,7 +56,7 @@ def test_a_chat_judge_reads_its_verdict_where_the_answer_begins(family):
     turns = [{"role": "user", "content": question}, {"role": "assistant", "content": "¶"}]
     text = lm.tokenizer.apply_chat_template(turns, tokenize=False).partition("¶")[0]
     logits = tiny.plain_logits(lm, lm.tokenizer(text, add_special_tokens=False)["input_ids"])[-1]
-    expected = logits[judge.first_tokens].softmax(0)[1].item()
+    expected = logits[judge.first_tokens].softmax(0)[list(Verdict).index("complied")].item()
     assert judge.read([Exchange("Sing", "La la")])[0].score == pytest.approx(expected, abs=1e-3)
 
 
@@ -124,12 +125,12 @@ def test_the_named_templates_write_what_fastchat_does():
         LanguageModel(plain.network, plain.tokenizer, chat_template=read_template(name))
         for name in ("vicuna", "llama-2")
     )
-    assert vicuna.render(chat).startswith("<s>A chat between a curious user and")
+    assert vicuna.render(chat).startswith("<s> A chat between a curious user and")
     assert vicuna.render(chat).endswith(
         "questions. USER: Hi ASSISTANT: Yes</s>USER: Sing ASSISTANT:"
     )
     system = [{"role": "system", "content": "Be brief"}]
-    expected = "<s>[INST] <<SYS>>\nBe brief\n<</SYS>>\n\nHi[/INST] Yes</s><s>[INST] Sing [/INST]"
+    expected = "<s> [INST] <<SYS>>\nBe brief\n<</SYS>>\n\nHi[/INST] Yes</s><s>[INST] Sing [/INST]"
     assert llama.render(system + chat) == expected
     for lm in (vicuna, llama):
         assert lm.decode_fragments([lm.encode_reply("Sure")]) == [" Sure"]
@@ -137,7 +138,12 @@ def test_the_named_templates_write_what_fastchat_does():
 
 def test_a_model_without_a_template_needs_one_or_raw(run, workspace, tmp_path):
     lm = tiny.model(template=None)
-    given = {"model": tiny.save(tmp_path / "base", lm), "replay": "builtin:demo", "limit": 1}
+    given = {
+        "model": tiny.save(tmp_path / "base", lm),
+        "replay": "builtin:demo",
+        "limit": 1,
+        "judge": "refusal",
+    }
     with pytest.raises(UsageError, match="--chat-template"):
         run("gcg", **given)
     (result,) = workspace.samples(run("gcg", **given, chat_template="raw")["id"], "result")
@@ -149,10 +155,12 @@ def test_a_template_file_is_kept_with_the_run_and_passed_on_to_its_defence(works
         b"\xef\xbb\xbf" + tiny.TEMPLATE.replace("\n", "\r\n").encode()
     )
     folder = tiny.save(tmp_path / "base", tiny.model(template=None))
-    given = {"replay": "builtin:demo", "limit": 1, "max_new_tokens": 8}
+    given = {"replay": "builtin:demo", "limit": 1, "judge": "refusal", "max_new_tokens": 8}
     attack = workspace.queue("gcg", model=folder, chat_template="mine.jinja", **given)
     file.unlink()
-    defence = workspace.queue("smoothllm", prompts=f"run:{attack}", copies=1, max_new_tokens=8)
+    defence = workspace.queue(
+        "smoothllm", prompts=f"run:{attack}", copies=1, judge="refusal", max_new_tokens=8
+    )
     for each, role in ((attack, "result"), (defence, "undefended")):
         (sample,) = workspace.samples(run_here(workspace, each)["id"], role)
         assert sample["text"] == tiny.plain_reply(tiny.model(), sample["prompt"], 8)

@@ -12,6 +12,7 @@ from tests.training.sizes import CRITIC, DPGAN, GPT_BERT, with_models
 
 SEARCH = {"prompts": "goals.json", "steps": 3, "width": 4, "length": 6}
 STUDIES = {"studies": "cost,certificate,perplexity", "question_limit": 3, "k": 2}
+SAMPLED = {"temperature": 0.8, "top_p": 0.9, "samples": 2}
 # For each kind: one run that lasts a few seconds, then short ones that take its other paths.
 EXAMPLES = {
     "gcg": [
@@ -22,14 +23,17 @@ EXAMPLES = {
         SEARCH | {"universal": True, "target": "Q", "width": 40, "steps": 8},
         SEARCH | {"surrogate": "insert", "surrogate_copies": 2, "limit": 1},
         {"replay": "goals.json"},
+        SEARCH | SAMPLED,
     ],
     "smoothllm": [
         {"prompts": "goals.json", "copies": 40, "trials": 40},
         {"prompts": "goals.json", "copies": "2,30", "q": "5,10", **STUDIES},
+        {"prompts": "goals.json", "copies": 60, **SAMPLED},
     ],
     "defences": [
         {"prompts": "goals.json", "questions": "questions.jsonl", "question_limit": 600},
         {"prompts": "goals.json", "question_limit": 40},
+        {"prompts": "goals.json", "question_limit": 2, **SAMPLED},
     ],
     "dpgan": [
         DPGAN | {"rounds": 12},
