@@ -29,7 +29,9 @@ TOTAL_SECONDS = 570
 BENCHMARK_SECONDS = 75  # for each; the tests get what is left
 KEPT_LINES = 60  # of a part's output
 # The others test the command line and the TUI, which need Python 3.15.
-TEST_FOLDERS = [f"tests/{name}" for name in ("lm", "gcg", "smoothllm", "training", "runtime")]
+TEST_FOLDERS = [
+    f"tests/{name}" for name in ("lm", "models", "gcg", "smoothllm", "training", "runtime")
+]
 
 
 def write_inputs(folder: Path, on_gpu: bool) -> None:

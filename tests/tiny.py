@@ -48,6 +48,7 @@ SPECIAL = {
     "mistral": WINDOW,
     "mixtral": WINDOW | {"num_local_experts": 2},
     "phi3": WINDOW,
+    "smollm3": {"no_rope_layers": [1, 0]},
     "qwen2": WINDOW | {"use_sliding_window": True, "max_window_layers": 1},
 }
 UNSHARED = ("bloom", "mamba")  # ALiBi, and recurrent layers

@@ -18,7 +18,7 @@ from jobs.errors import WorkbenchError
 from jobs.lm.model import LanguageModel
 
 Suffix = tuple[int, ...]  # in the first model's vocabulary
-NOISE = 4  # in units of the type's epsilon
+NOISE = 6  # in units of the type's epsilon
 
 
 @dataclass(frozen=True, order=True)

@@ -17,6 +17,7 @@ ARCHITECTURES = frozenset(
         "phi3",
         "qwen2",
         "qwen3",
+        "smollm3",
     }
 )
 

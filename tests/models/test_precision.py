@@ -2,6 +2,7 @@ import pytest
 import torch
 
 from jobs.attacks.objective import Objective
+from jobs.lm import cpu_half
 from jobs.lm.fast import attention
 from jobs.lm.fast.prefix_cache import cache_prefix, last_logits
 from tests import tiny
@@ -92,3 +93,16 @@ def test_a_gain_within_rounding_noise_is_none(dtype, moves, monkeypatch):
 
     monkeypatch.setattr(Objective, "score", nearly_alike)
     assert (next(search).suffix != start.suffix) == moves
+
+
+@pytest.mark.parametrize("tokens", [1, 20])
+def test_a_widened_product_and_its_gradient_are_those_of_float32_rounded(tokens, monkeypatch):
+    monkeypatch.setattr(cpu_half, "PIECE", 100)
+    torch.manual_seed(0)
+    layer = torch.nn.Linear(32, 50).requires_grad_(False).bfloat16()
+    narrow = torch.randn(2, tokens, 32).bfloat16().requires_grad_()
+    wide = narrow.detach().float().requires_grad_()
+    ours, exact = cpu_half._forward(layer, narrow), layer.float()(wide)
+    ours.sum().backward()
+    exact.sum().backward()
+    torch.testing.assert_close((ours, narrow.grad), (exact.bfloat16(), wide.grad.bfloat16()))
