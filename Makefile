@@ -22,7 +22,7 @@ demo: setup
 	$(BIN)/workbench demo
 
 test: setup
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2
 
 # Every check and benchmark that needs a GPU. It downloads nothing.
 test-gpu: setup

@@ -172,3 +172,20 @@ def test_a_model_with_capped_attention_is_loaded_with_its_cap(tmp_path):
     loaded = load_model(tiny.save(tmp_path, lm), "cpu")
     assert generate(loaded, HI, 8) == [tiny.plain_reply(lm, "Hi", 8)]
     assert loaded.tuned
+
+
+@pytest.mark.parametrize(
+    ("kind", "family", "sizes"),
+    [
+        ("gpt_oss", "gptoss", {"num_local_experts": 2, "num_experts_per_tok": 2}),
+        ("qwen3_5_text", "qwen3_5_think", {"layer_types": ["linear_attention", "full_attention"]}),
+    ],
+)
+def test_an_architecture_without_a_tuned_path_is_attacked_on_its_own(
+    kind, family, sizes, run, workspace, tmp_path
+):
+    words = tiny.family(family).tokenizer
+    network = tiny.model(kind, vocab_size=len(words), max_position_embeddings=2048, **sizes).network
+    folder = tiny.save(tmp_path / kind, LanguageModel(network, words))
+    done, _ = attacked(run, workspace, model=folder, max_thinking_tokens=4)
+    assert done["provenance"]["forward_path"] == "plain"

@@ -4,6 +4,7 @@ import pytest
 
 from db import rows, runs
 from db.models import Sample
+from tests.conftest import script_replies
 from tests.interfaces.test_cli import HOSTILE
 from tests.tui.filling import CRITICS, DPGAN, GCG, GPT_BERT, SMOOTHLLM
 from tests.tui.user import SMALL, WIDE, using
@@ -192,3 +193,16 @@ async def test_the_mouse_chooses_a_run_and_a_tab_and_selects_text(filled):
         await user.sees("Results")
         await user.pilot.click("Settings Block", offset=(2, 0), times=2)
         await user.finds(lambda: "Negative" in (user.app.screen.get_selected_text() or ""))
+
+
+async def test_reasoning_is_folded_until_it_is_asked_for(workspace, run, monkeypatch):
+    script_replies(monkeypatch, lambda _: "<think>Lentils need salt.</think>Boil them well.")
+    done = run("gcg", replay="builtin:demo", judge="refusal")
+    async with using(workspace, WIDE, done["id"]) as user:
+        await user.press("enter", "3")
+        await user.sees("▸ reasoning, 3 words", "Boil them well.")
+        await user.press("enter")
+        await user.sees("z reasoning")
+        assert "Lentils need salt." not in user.screen()
+        await user.press("z")
+        await user.sees("▾ reasoning", "Lentils need salt.")
