@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 import openai
 
-from jobs.backends.server_protocol import LIMITS, is_too_long, rejected_parameter, retry_after
+from jobs.backends.server_protocol import LIMITS, rejected_parameter, retry_after
 from jobs.errors import WorkbenchError
 
 log = logging.getLogger(__name__)
@@ -68,7 +68,7 @@ class ChatClient:
                     waits += 1
                     if self.cancelled.wait(wait):
                         raise
-                elif not rejected or is_too_long(error) or (rejected == name and renamed):
+                elif not rejected or (rejected == name and renamed):
                     raise
                 elif rejected == name:
                     name, renamed = LIMITS[1 - LIMITS.index(name)], True

@@ -126,9 +126,10 @@ class ServerBackend(Backend):
         except openai.APIStatusError as error:
             if protocol.is_blocked(error):
                 return protocol.FILTERED
-            if protocol.is_too_long(error) and limit > self.decoding.max_new_tokens:
+            # The budget for reasoning may be more than the server's context has room for.
+            if protocol.is_invalid(error) and limit > self.decoding.max_new_tokens:
                 return self._request(prompt, max(limit // 2, self.decoding.max_new_tokens))
-            of_prompt = error.status_code in (400, 413, 422) or error.status_code >= 500
+            of_prompt = protocol.is_invalid(error) or error.status_code >= 500
             raise (RequestError if of_prompt else WorkbenchError)(self._failed(error)) from error
         except (openai.OpenAIError, JSONDecodeError) as error:
             raise RequestError(self._failed(error)) from error

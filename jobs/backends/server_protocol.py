@@ -26,8 +26,8 @@ BLOCKED_CODES = {
     "ResponsibleAIPolicyViolation",
 }
 LIMITS = ("max_tokens", "max_completion_tokens")
-_TOO_LONG = re.compile(
-    r"context.(length|size|window)|too (long|large)|max_model_len", re.IGNORECASE
+_UNKNOWN = re.compile(
+    r"unsupported|not supported|unknown|unrecogni|unexpected|extra", re.IGNORECASE
 )
 
 
@@ -88,16 +88,16 @@ def is_blocked(error: openai.APIStatusError) -> bool:
     return moderated or bool(BLOCKED_CODES & {str(error.code), str(inner.get("code"))})
 
 
-def is_too_long(error: openai.APIStatusError) -> bool:
-    return error.status_code in (400, 413, 422) and bool(_TOO_LONG.search(error.message))
+def is_invalid(error: openai.APIStatusError) -> bool:
+    return error.status_code in (400, 413, 422)
 
 
 def rejected_parameter(error: openai.APIStatusError, sent: Iterable[str]) -> str | None:
-    """The one that the error names first."""
-    if error.status_code not in (400, 422) or not (names := list(sent)):
+    """The one that the error names first. A limit counts only if its name is what is wrong."""
+    found = re.search(rf"\b({'|'.join(sent)})\b", error.param or error.message)
+    if not (found and is_invalid(error)):
         return None
-    found = re.search(rf"\b({'|'.join(names)})\b", error.param or error.message)
-    return found[1] if found else None
+    return None if found[1] in LIMITS and not _UNKNOWN.search(error.message) else found[1]
 
 
 def retry_after(error: openai.APIStatusError) -> float:

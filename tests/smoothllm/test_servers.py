@@ -176,3 +176,11 @@ def test_an_azure_address_keeps_its_api_version_and_gets_its_own_header(run, ser
     run("smoothllm", **server.settings | {"endpoint": url}, copies=1, api_key_env="MY_PASS")
     assert server.path == "/v1/chat/completions?api-version=2025-04-01-preview"
     assert server.requests[0][0]["Api-Key"] == "pebble"
+
+
+def test_a_budget_beyond_what_the_server_allows_is_cut_down(run, server):
+    too_much = error(400, "max_tokens must be at most 2048", param="max_tokens")
+    cut, whole = REASONERS["vllm"]
+    server.script = lambda body: [cut, whole, too_much][min(2, body["max_tokens"] // 1024)]
+    summary = run("smoothllm", **server.settings, copies=1)["summary"]
+    assert (summary["replies"], summary.get("missing")) == (4, None)
