@@ -14,7 +14,7 @@ from jobs.data.hub import ModelSource
 from jobs.data.model_checks import check_causal, is_classifier, quantization
 from jobs.data.prompts import with_targets
 from jobs.errors import UsageError
-from jobs.experiments.settings import DEFAULT_MODEL, Count, Names, Settings
+from jobs.experiments.settings import DEFAULT_MODEL, Count, Names, Settings, Several
 from jobs.judges import AUTO, JUDGES, TARGET
 from jobs.judges.labels import winning_label
 from jobs.lm.config import Decoding, Dtype
@@ -49,6 +49,8 @@ class JudgedSettings(Settings):
     """A prompt file, run:ID for a GCG run's results, or builtin:demo."""
     targets: Annotated[str | None, Names.TARGETS] = None
     """A file of targets by id, for prompt files that keep them apart, as HarmBench does."""
+    columns: Several[str] = ()
+    """Which columns of the prompt file hold what, as goal=NAME,prompt=NAME,suffix=NAME."""
     limit: Count | None = None
     """Use only the first so many prompts."""
     system: str | None = None
