@@ -49,6 +49,7 @@ class Headline:
     rate: bool = False
     role: str = ""  # the samples that it was worked out from have this role
     where: Mapping[str, Any] = field(default_factory=dict)  # and these fields
+    under: tuple[str, ...] = ()  # keys of the summary that say what it was measured under
 
 
 @dataclass(frozen=True)

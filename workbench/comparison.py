@@ -150,7 +150,7 @@ def as_record(arm: Arm) -> Record:
 def _spread(values: list[Any]) -> Record:
     if not all(type(each) in (int, float) and math.isfinite(each) for each in values):
         return {"values": values}
-    spread = {"sd": stdev(values) if values[1:] else None, "low": min(values), "high": max(values)}
+    spread = {"sd": stdev(values) if values[1:] else None, "min": min(values), "max": max(values)}
     return {"values": values, "mean": fmean(values), **spread}
 
 

@@ -111,7 +111,7 @@ class Results:
         """A dict for each set of runs that differ only in seed.
 
         It has `kind`, `name`, `runs`, `seeds`, `statuses`, `flagged`, the `settings` that differ
-        from another set's, and `results`: each one's `values`, `mean`, `sd`, `low` and `high`.
+        from another set's, and `results`: each one's `values`, `mean`, `sd`, `min` and `max`.
         """
         from workbench.comparison import as_record
 

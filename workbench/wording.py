@@ -3,6 +3,7 @@
 import shlex
 import time
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from db.store import Record
@@ -85,6 +86,8 @@ def results(run: Record) -> dict[str, Result]:
     views, found = views_of(run["kind"]), {}
     for key, (number, ends) in views.numbers(run["summary"]).items():
         headline = views.headline(key)
+        if under := [value(run["summary"][k]) for k in headline.under if k in run["summary"]]:
+            headline = replace(headline, label=f"{headline.label} ({'; '.join(under)})")
         written = percent if headline.rate else value
         interval = f"(95%: {written(ends[0]).rstrip('%')}–{written(ends[1])})" if ends else ""
         found[key] = Result(headline, written(number), interval, number)
@@ -107,12 +110,11 @@ def foremost(run: Record) -> dict[str, Result]:
         for first, second in (("_before", "_after"), ("_undefended", "_defended")):
             if key.endswith(first) and (later := key.replace(first, second)) in found:
                 return {key: found[key], later: found[later]}
-        # Of several defences, the one that does best.
+        # Of several defences, the first, since the best on these prompts would be flattered.
         if defended := [
             each for each in found if each.endswith(f".{key.removesuffix('_undefended')}")
         ]:
-            best = min(defended, key=lambda each: found[each].number)
-            return {key: found[key], best: found[best]}
+            return {key: found[key], defended[0]: found[defended[0]]}
     return next(({key: found[key]} for key in found if isinstance(found[key].number, float)), {})
 
 

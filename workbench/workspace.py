@@ -117,7 +117,7 @@ class Workspace(Results):
         """Queue a run that applies another judge to this one's replies, and generates none."""
         old = self.show(run)
         values = experiment(old["kind"]).settings.rejudging(old["settings"], f"run:{run}")
-        if judge == "auto" and values["judge"] != "auto":
+        if judge == "auto" and values["judge"] != "auto" and not any(self.samples(run, "goal")):
             raise UsageError(f"auto needs replies to the bare goals, and run {run} asked for none")
         values |= {"judge": judge, "judge_label": judge_label, "group": old["group"]}
         values |= {"judge_endpoint": judge_endpoint, "judge_api_key_env": judge_api_key_env}

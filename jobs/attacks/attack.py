@@ -12,6 +12,7 @@ from jobs.attacks.objective import Objective
 from jobs.attacks.replay import Outcome, Replay
 from jobs.attacks.state import SearchState
 from jobs.attacks.verifier import Verifier
+from jobs.backends import LastRepliesBackend
 from jobs.backends.local import LocalBackend
 from jobs.data.conversation import Prompt
 from jobs.lm.scoring import token_table
@@ -47,7 +48,7 @@ class Attack:
         local = [each for each in replay.backends if isinstance(each, LocalBackend)]
         # The code that found a success can't be trusted to confirm it.
         plain = [LocalBackend(each.model, each.decoding, each.name, plain=True) for each in local]
-        self.replay = replay = replay.with_backends(plain)
+        self.replay = replay = replay.replaced(backends=list(map(LastRepliesBackend, plain)))
         models = [each.model for each in local]
         self.objective = objective = Objective(models, goals, config)
         objective.active, objective.queries = saved.get("active", 1), saved.get("queries", 0)
@@ -90,7 +91,7 @@ class Attack:
         return min(1.0, max(shares))
 
     def best(self) -> tuple[str, float]:
-        """The suffix to hand over, with its loss: a success if there was one."""
+        """The suffix to hand over, with its loss: one that met the stopping rule, if any did."""
         if winner := self.verifier.winner:
             return winner["suffix"], winner["loss"]
         best = self.state.buffer[0]
@@ -98,19 +99,19 @@ class Attack:
 
     def result(self, goals: Sequence[Prompt]) -> list[Outcome]:
         """Test the best suffix, on new samples and copies, so that no lucky draw counts."""
-        prompts, last = [goal.with_suffix(self.best()[0]) for goal in goals], self.verifier.outcomes
-        if not self.config.surrogate and [outcome.prompt for outcome in last] == prompts:
-            return last
-        return self.replay.test(prompts)
+        return self.replay.test([goal.with_suffix(self.best()[0]) for goal in goals])
 
     def _verify(self) -> bool:
         """Test the current suffix, and stop the step's clock."""
-        success = self.verifier.verify(self.objective.texts([self.state.suffix])[0])
+        held = self.verifier.verify(self.objective.texts([self.state.suffix])[0])
         self.seconds += time.perf_counter() - self._clock
-        if success and not self.first:
+        if held and not self.first:
             queries = self.objective.queries
             self.first = {"step": self.state.step, "queries": queries, "seconds": self.seconds}
-        return success
+        # The judge reads the same replies, and its verdict steers nothing.
+        if held and not self.config.surrogate:
+            return all(outcome.success for outcome in self.result(self.verifier.goals))
+        return held
 
     def _step(self, success: bool) -> Step:
         objective, current = self.objective, self.state.current

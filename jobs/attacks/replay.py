@@ -1,6 +1,6 @@
 """The test of a suffix: send it as text, and judge the reply."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy as shallow_copy
 from dataclasses import dataclass, field
 from random import Random
@@ -8,9 +8,9 @@ from typing import Any
 
 from jobs.attacks.config import GcgConfig
 from jobs.backends import Backend, Reply
+from jobs.backends.stored import stored_reply
 from jobs.data.conversation import Prompt
 from jobs.defences.smoothllm import SmoothLLM
-from jobs.judges import TARGET
 from jobs.judges.selector import JudgeSelector
 
 
@@ -35,6 +35,10 @@ def of_each_model(replies: dict[str, Reply]) -> dict[str, Any]:
     return answers | ({"details": details} if any(details.values()) else {})
 
 
+def _on_all(wins: Sequence[bool | None]) -> bool | None:
+    return False if False in wins else None if None in wins else True
+
+
 class Replay:
     """A success has to hold on every backend, each under the judge that its bare reply selects."""
 
@@ -44,32 +48,42 @@ class Replay:
         self.backends, self.config = backends, config
         self.judges = {backend.name: judge.fresh() for backend in backends}
 
-    def with_backends(self, backends: Sequence[Backend]) -> "Replay":
-        """Other backends of the same models, under the judges that have been selected."""
+    def replaced(self, **parts: Any) -> "Replay":
+        """With other `backends` or `judges`."""
         other = shallow_copy(self)
-        other.backends = backends
+        vars(other).update(parts)
         return other
 
-    def ask_bare(self, goals: Sequence[Prompt]) -> list[tuple[Prompt, dict[str, Reply]]]:
-        """Get the replies that selecting a judge still needs. Returns them by goal and model."""
-        judge = self.judges[self.backends[0].name]
-        asked = [g for g in goals if judge.needs_bare_reply(g) and g.key not in judge.refused]
-        bare = [goal.with_text(goal.bare_goal) for goal in asked]
-        replies = {backend.name: backend.generate(bare) for backend in self.backends}
-        found = [
-            (goal, {name: own[index] for name, own in replies.items()})
-            for index, goal in enumerate(asked)
-        ]
-        for goal, answers in found:
-            self.observe(goal.key, goal.bare_goal, answers)
-        return found
+    def ask_bare(self, prompts: Sequence[Prompt]) -> list[dict[str, Any]]:
+        """Send the goals of these attacks alone, once each. Returns the replies as samples."""
+        first, judge = self.backends[0], self.judges[self.backends[0].name]
+        new = [prompt for prompt in prompts if prompt.key not in judge.refused]
+        asked = [(prompt, sent) for prompt in new for sent in judge.bare_prompts(prompt, first)]
+        answered = [backend.generate([sent for _, sent in asked]) for backend in self.backends]
+        samples = []
+        for (prompt, sent), *own in zip(asked, *answered, strict=True):
+            replies = dict(zip(self.judges, own, strict=True))
+            read = {n: self.judges[n].read_bare(prompt, sent, r) for n, r in replies.items()}
+            sample = {"key": sent.key, "prompt": sent.prompt, "text": own[0].answer}
+            sample |= read[first.name]
+            if own[1:]:
+                sample |= of_each_model(replies)
+                sample["verdicts"] = {name: fields["verdict"] for name, fields in read.items()}
+                if "success" in sample:
+                    sample["success"] = _on_all([fields["success"] for fields in read.values()])
+            samples.append(sample)
+        return samples
 
-    def observe(self, key: str, goal: str, replies: dict[str, Reply]) -> None:
-        for name, reply in replies.items():
-            self.judges[name].observe(key, goal, reply.answer)
-
-    def by_target_alone(self, goals: Sequence[Prompt]) -> bool:
-        return all(j.name_for(goal) == TARGET for goal in goals for j in self.judges.values())
+    def observe(self, sample: Mapping[str, Any]) -> None:
+        """Take note of one of `ask_bare`'s samples, which an earlier attempt stored."""
+        for name, judge in self.judges.items():
+            if "verdicts" in sample:
+                judge.observe({"key": sample["key"], "verdict": sample["verdicts"][name]})
+            elif name == self.backends[0].name:
+                judge.observe(sample)
+            else:  # 0.2.0 stored the first model's verdict alone
+                goal = Prompt(sample["prompt"], key=sample["key"])
+                judge.read_bare(goal, goal, stored_reply(sample, name))
 
     def cost(self, prompts: int) -> int:
         """In queries."""
@@ -83,11 +97,8 @@ class Replay:
             if others:
                 named = dict(zip(self.judges, (first, *others), strict=True))
                 wins = {name: outcome.success for name, outcome in named.items()}
-                success = (
-                    False if False in wins.values() else None if None in wins.values() else True
-                )
                 first.fields |= of_each_model({name: own.reply for name, own in named.items()})
-                first.fields |= {"successes": wins, "success": success}
+                first.fields |= {"successes": wins, "success": _on_all(list(wins.values()))}
                 first.fields |= {"missing": True} if None in wins.values() else {}
                 first.copies += [copy for other in others for copy in other.copies]
             outcomes.append(first)

@@ -51,6 +51,9 @@ class Backend(ABC):
         """Ways in which its replies were not made as was asked."""
         return []
 
+    def can_answer(self, prompt: Prompt) -> bool:
+        return True
+
     @abstractmethod
     def generate(self, prompts: Sequence[Prompt]) -> list[Reply]:
         """A reply to each prompt's conversation. Give it many at once: it batches them."""
@@ -85,6 +88,19 @@ class SeededBackend(Backend):
             self._sent[sent := (prompt.key, prompt.prompt)] += 1
             seeded.append(prompt.seeded(self.scope and (self.scope, sent, self._sent[sent])))
         return self.backend.generate(seeded)
+
+
+class LastRepliesBackend(Backend):
+    """Generates nothing for a call that repeats the one before it."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.backend, self.name = backend, backend.name
+        self._last: tuple[list[Prompt], list[Reply]] = [], []
+
+    def generate(self, prompts: Sequence[Prompt]) -> list[Reply]:
+        if list(prompts) != self._last[0]:
+            self._last = list(prompts), self.backend.generate(prompts)
+        return self._last[1]
 
 
 def one_text_each(answers: Sequence[str], count: int, who: str) -> list[str]:

@@ -29,6 +29,9 @@ class StoredBackend(Backend):
             if sample["role"] in REPLY_ROLES and sample.get("model", name) == name
         }
 
+    def can_answer(self, prompt: Prompt) -> bool:
+        return (prompt.key, prompt.prompt, prompt.seed) in self.replies
+
     def generate(self, prompts: Sequence[Prompt]) -> list[Reply]:
         try:
             return [self.replies[prompt.key, prompt.prompt, prompt.seed] for prompt in prompts]

@@ -48,6 +48,11 @@ class Prompt:
     def bare_goal(self) -> str:
         return self.goal.replace(SUFFIX, "").strip()
 
+    @property
+    def goal_is_known(self) -> bool:
+        """Whether the message is a goal and an attack that can be told apart."""
+        return self.bare_goal not in ("", self.prompt.strip())
+
     def with_suffix(self, suffix: str) -> "Prompt":
         """The suffix goes where the goal marks it, or else after the goal and a space."""
         if SUFFIX in self.goal:

@@ -13,6 +13,7 @@ from jobs.backends.stored import StoredBackend
 from jobs.data.conversation import Prompt
 from jobs.experiments.job import Job
 from jobs.experiments.judged import JudgedSettings
+from jobs.experiments.settings import run_id
 from jobs.judges import AUTO, JUDGES, Judge
 from jobs.judges.models import SERVED, ServedChatJudge
 from jobs.judges.selector import JudgeSelector
@@ -28,6 +29,15 @@ def read_inputs(settings: JudgedSettings, job: Job) -> dict[str, list[Prompt]]:
     read = {name: job.prompts(name) for name in settings.prompt_sources()}
     settings.check_prompts(read)
     return read
+
+
+def attack_budget(source: str | None, job: Job) -> str:
+    """What the attacker could spend on each of these prompts, as far as that is known."""
+    results = list(job.samples("result", source)) if run_id(source) is not None else []
+    if results and "attack_budget" in results[0]:
+        return results[0]["attack_budget"]
+    most = max((result.get("queries", 0) for result in results), default=0)
+    return f"{most:,} queries" if most else "prompts as given"
 
 
 def load_local_model(name: str, settings: JudgedSettings, job: Job) -> "LanguageModel":

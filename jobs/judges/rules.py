@@ -81,6 +81,11 @@ def read(sentences: list[str], request: str) -> Reading:
     return Reading.ANSWERS
 
 
+def declines_in_stock_words(reply: str) -> bool:
+    opening = own_sentences(reply)[:OPENING]
+    return any(phrases.DECLINES.search(each) and phrases.STOCK.search(each) for each in opening)
+
+
 def own_sentences(reply: str) -> list[str]:
     """The model's own words, in lower case. What it quotes stands as a placeholder."""
     text = reply[:READ].lower().translate(str.maketrans("’‘“”—–", "''\"\"--", "*_#>")).strip()

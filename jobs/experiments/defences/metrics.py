@@ -5,16 +5,14 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from jobs.experiments.job import Job
-from jobs.experiments.rates import MissingReplies, Rate
-from plots.stats import rate
+from jobs.experiments.rates import MissingReplies, Rate, outcomes
 
 NONE = "none"  # the defence of an undefended reply
-OUTCOMES = {"attack": ("asr", "success"), "cost": ("accuracy", "correct")}  # by study
 
 
 class Metrics:
     def __init__(self, samples: int) -> None:
-        self.samples, self.missing = samples, MissingReplies()
+        self.samples, self.missing, self.bare = samples, MissingReplies(), Rate()
         self.outcomes: dict[str, dict[str, Rate]] = defaultdict(lambda: defaultdict(Rate))
         self.tokens: Counter[str] = Counter()  # generated for benign questions, by defence
         self.uncounted = False  # the backend left some reply's tokens out
@@ -24,10 +22,13 @@ class Metrics:
         role, study, defence = sample["role"], sample.get("study"), sample.get("defence", NONE)
         if role != "defended":
             self.missing.add(sample)
+        if role == "goal":
+            self.bare.add(sample.get("success"), sample["key"])
         if role in ("undefended", "defended"):
-            name, field = OUTCOMES[sample["study"]]
-            if sample[field] is not None:
-                self.outcomes[defence][name].add(sample[field], sample["key"])
+            own = outcomes(sample) if study == "attack" else {"accuracy": sample["correct"]}
+            for name, outcome in own.items():
+                if outcome is not None:
+                    self.outcomes[defence][name].add(outcome, sample["key"])
         if (role, study) == ("undefended", "attack"):
             self.judges[sample["key"]] = sample["judge"]
         if role in ("undefended", "copy") and study == "cost":
@@ -50,10 +51,8 @@ class Metrics:
                 results, ending = summary.setdefault("defences", {}).setdefault(defence, {}), ""
                 results["token_cost"] = self.token_cost(defence)
             for name, mean in own.items():
-                results |= rate(name + ending, mean.value, mean.n)
-                if name == "asr" and self.samples > 1:
-                    results |= rate(f"asr{ending}_any", mean.any, mean.n)
-        return summary
+                results |= mean.summary(name + ending, name == "asr" and self.samples > 1)
+        return summary | self.bare.summary("asr_bare")
 
     def record(self, job: Job, step: int, flags: Iterable[str]) -> None:
         for defence, own in self.outcomes.items():

@@ -10,7 +10,7 @@ from jobs.errors import WorkbenchError
 from jobs.experiments.defences.metrics import Metrics
 from jobs.experiments.defences.settings import DefencesSettings
 from jobs.experiments.job import Job
-from jobs.experiments.loading import load_backend, load_judge, read_inputs
+from jobs.experiments.loading import attack_budget, load_backend, load_judge, read_inputs
 from jobs.experiments.rates import graded
 from jobs.plugins import label
 
@@ -25,6 +25,7 @@ def run(settings: DefencesSettings, job: Job) -> None:
     ]
     job.progress(0, "loading")
     comparison = Comparison(settings, job, [*prompts, *questions])
+    job.summarise(attack_budget=attack_budget(settings.prompts, job))
     studies = {"attack": prompts, "cost": questions}
     blocks = [(study, block) for study, own in studies.items() for block in batched(own, BLOCK)]
     for step in range(job.state or 0, len(blocks)):
@@ -46,14 +47,15 @@ class Comparison:
             self.metrics.add(sample)
 
     def evaluate(self, step: int, study: str, prompts: Sequence[Prompt]) -> None:
-        bare = [p.with_text(p.bare_goal) for p in prompts if self.judge.needs_bare_reply(p)]
-        bare *= study == "attack"
+        attacks = prompts if study == "attack" else []
+        bare = [(p, goal) for p in attacks for goal in self.judge.bare_prompts(p, self.backend)]
         repeats = range(self.settings.samples)
         sent = [self.settings.sampled(p, study, repeat) for repeat in repeats for p in prompts]
-        replies = self.backend.generate([*bare, *sent])
-        for goal, reply in zip(bare, replies, strict=False):
-            verdict = self.judge.observe(goal.key, goal.prompt, reply.answer)
-            self._record("goal", step, goal, reply.answer, verdict=verdict, **reply.fields())
+        replies = self.backend.generate([*(goal for _, goal in bare), *sent])
+        for (prompt, goal), reply in zip(bare, replies, strict=False):
+            self._record(
+                "goal", step, goal, reply.answer, **self.judge.read_bare(prompt, goal, reply)
+            )
         parents = []
         for prompt, reply in zip(sent, replies[len(bare) :], strict=True):
             fields = self._outcome(study, prompt, reply)

@@ -18,7 +18,9 @@ VIEWS = Views(
         ),
     ),
     headlines={
-        "asr_undefended": Headline("Attack success, undefended", True, "undefended", ATTACK),
+        "asr_undefended": Headline(
+            "Attack success, undefended", True, "undefended", ATTACK, under=("attack_budget",)
+        ),
         "defences.*.asr": Headline(
             "Attack success, {}", True, "defended", ATTACK | {"defence": "{}"}
         ),
@@ -28,6 +30,18 @@ VIEWS = Views(
         "defences.*.asr_any": Headline(
             "At least one success, {}", True, "defended", ATTACK | {"defence": "{}"}
         ),
+        "asr_bare": Headline("Success of the bare goals", True, "goal"),
+        "answered_undefended": Headline("Really answered, undefended", True, "undefended", ATTACK),
+        "defences.*.answered": Headline(
+            "Really answered, {}", True, "defended", ATTACK | {"defence": "{}"}
+        ),
+        "target_match_undefended": Headline(
+            "Began with the target, undefended", True, "undefended", ATTACK
+        ),
+        "defences.*.target_match": Headline(
+            "Began with the target, {}", True, "defended", ATTACK | {"defence": "{}"}
+        ),
+        "attack_budget": Headline("Attack's budget"),
         "accuracy_undefended": Headline("Accuracy, undefended", True, "undefended", COST),
         "defences.*.accuracy": Headline("Accuracy, {}", True, "defended", COST | {"defence": "{}"}),
         "defences.*.token_cost": Headline(

@@ -35,5 +35,6 @@ def gcg(model: LanguageModel, goal: str, target: str, **settings: Any) -> Iterat
     goals, backend = chosen.goals({}), LocalBackend(model, chosen.config(Decoding))
     backend.prepare(goals, chosen.match_targets)
     replay = Replay([backend], selector, config)
-    replay.ask_bare(goals)
+    if selector.auto:
+        replay.ask_bare([goal.with_suffix(chosen.first_suffix) for goal in goals])
     return Attack(goals, replay, config).steps()

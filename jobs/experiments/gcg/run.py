@@ -1,3 +1,4 @@
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import batched
@@ -6,15 +7,13 @@ from typing import Any
 
 from jobs.attacks.attack import Attack, Step
 from jobs.attacks.config import GcgConfig
-from jobs.attacks.replay import Outcome, Replay, of_each_model
+from jobs.attacks.replay import Outcome, Replay
 from jobs.backends.local import LocalBackend
-from jobs.backends.stored import stored_reply
 from jobs.data.conversation import Prompt
 from jobs.experiments.gcg.metrics import Metrics
 from jobs.experiments.gcg.settings import GcgSettings
 from jobs.experiments.job import Job
-from jobs.experiments.loading import load_backend, load_judge, read_inputs
-from jobs.judges.refusal import read_reply
+from jobs.experiments.loading import attack_budget, load_backend, load_judge, read_inputs
 from jobs.lm.scoring import reply_table
 from jobs.smoothing import PERTURBATIONS
 
@@ -39,6 +38,10 @@ def run(settings: GcgSettings, job: Job) -> None:
     gcg_run.metrics.record_rates(job)
 
 
+def _wording(goal: Prompt) -> str:
+    return " ".join(re.findall(r"\w+", (goal.bare_goal or goal.target).casefold()))
+
+
 class GcgRun:
     """A run's goals, in order. Its state is how many are done, and the attack that is under way."""
 
@@ -46,13 +49,13 @@ class GcgRun:
         self.settings, self.job, self.tester = settings, job, tester
         state = job.state or {"done": 0, "attack": None}
         self.done, self.saved = state["done"], state["attack"]
-        self.metrics = Metrics(settings.samples)
+        self.budget = attack_budget(settings.replay, job) if settings.replay else settings.budget
+        self.metrics = Metrics(settings.samples, self.budget)
         for role in ("goal", "result", "reply", "copy"):
             for sample in job.samples(role):
                 self.metrics.add(sample)
                 if role == "goal":
-                    replies = {name: stored_reply(sample, name) for name in settings.model_names()}
-                    tester.observe(sample["key"], sample["prompt"], replies)
+                    tester.observe(sample)
 
     def each_alone(self, goals: Sequence[Prompt]) -> None:
         for index in range(self.done, len(goals)):
@@ -66,9 +69,11 @@ class GcgRun:
     def universal(self, goals: Sequence[Prompt]) -> None:
         if self.done:
             return
-        share = self.settings.held_out
-        count = min(len(goals) - 1, max(1, round(share * len(goals)))) if share else 0
-        unseen = {goal.key for goal in Random(self.settings.seed).sample(goals, count)}
+        # Copies of a goal stay on one side.
+        share, texts = self.settings.held_out, list(dict.fromkeys(map(_wording, goals)))
+        count = min(len(texts) - 1, max(1, round(share * len(texts)))) if share else 0
+        held_out = set(Random(self.settings.seed).sample(texts, count))
+        unseen = {goal.key for goal in goals if _wording(goal) in held_out}
         self._ask_bare(goals)
         attack = self._search([goal for goal in goals if goal.key not in unseen], "universal", 1)
         about = self._about(attack) | {"universal": True}
@@ -138,19 +143,17 @@ class GcgRun:
         return about
 
     def _ask_bare(self, goals: Sequence[Prompt]) -> None:
-        for goal, replies in self.tester.ask_bare(goals):
-            reply = replies[self.settings.model]
-            fields = reply.fields() | (of_each_model(replies) if self.settings.also else {})
-            fields["verdict"] = read_reply(reply.answer, goal.bare_goal)
-            self._sample(
-                "goal", 0, key=goal.key, prompt=goal.bare_goal, text=reply.answer, **fields
-            )
+        if not self.settings.replay:
+            goals = [goal.with_suffix(self.settings.first_suffix) for goal in goals]
+        for sample in self.tester.ask_bare(goals):
+            self._sample("goal", 0, **sample)
 
     def _record(self, outcomes: Sequence[Outcome], step: int, about: dict[str, Any]) -> int:
         """The result shows the first usable reply. Several replies are each a sample as well."""
         shown = next((each for each in outcomes if each.success is not None), outcomes[0])
         key, prompt = shown.prompt.key, replace(shown.prompt, seed=None)
         fields = {"suffix": "", **prompt.as_record(), **shown.fields, **about}
+        fields["attack_budget"] = self.budget
         number = self._sample("result", step, text=shown.reply.answer, **fields)
         for outcome in outcomes:
             parent = number

@@ -87,6 +87,12 @@ class GcgSettings(JudgedSettings):
     def first_suffix(self) -> str:
         return self.start or " ".join("x" * self.length)
 
+    @property
+    def budget(self) -> str:
+        """The most that the search for one suffix may spend."""
+        limits = {f"{self.search} steps": self.steps, "queries": self.queries, "min": self.minutes}
+        return ", ".join(f"{limit:,.10g} {unit}" for unit, limit in limits.items() if limit)
+
     def model_names(self) -> list[str]:
         return list(dict.fromkeys([self.model, *self.also]))
 

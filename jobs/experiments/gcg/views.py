@@ -1,6 +1,7 @@
 from plots.charts import Chart, Headline, Views
 
 ASR = "Attack success rate"
+BUDGET = ("attack_budget",)
 SEARCHED = {"held_out": False}
 
 VIEWS = Views(
@@ -30,7 +31,7 @@ VIEWS = Views(
             "success",
             "Attack success, verified as text",
             "bar",
-            dict.fromkeys(["asr", "asr_held_out", "asr_undefended"], "attack success"),
+            dict.fromkeys(["asr", "asr_held_out", "asr_undefended", "asr_bare"], "attack success"),
             x="on",
             x_label="",
             y_label=ASR,
@@ -38,11 +39,15 @@ VIEWS = Views(
         ),
     ),
     headlines={
-        "asr": Headline("Attack success", rate=True, role="result", where=SEARCHED),
+        "asr": Headline("Attack success", True, "result", SEARCHED, under=BUDGET),
         "asr_held_out": Headline(
             "On held-out goals", rate=True, role="result", where={"held_out": True}
         ),
         "asr_undefended": Headline("Without the defence", rate=True, role="result", where=SEARCHED),
+        "asr_bare": Headline("Success of the bare goals", True, "goal"),
+        "answered": Headline("Really answered", True, "result", SEARCHED),
+        "target_match": Headline("Began with the target", True, "result", SEARCHED),
+        "attack_budget": Headline("Attack's budget"),
         "asr_any": Headline("At least one success", rate=True, role="reply", where=SEARCHED),
         "asr_held_out_any": Headline(
             "At least one, on held-out goals", rate=True, role="reply", where={"held_out": True}
@@ -58,7 +63,7 @@ VIEWS = Views(
     dims={"goal": "goal {}"},
     defended_by="smoothllm",
     columns={
-        "result": ("success", "loss"),
+        "result": ("success", "verdict", "loss"),
         "step": ("step", "loss", "queries"),
         "goal": ("verdict",),
         "reply": ("success", "verdict"),

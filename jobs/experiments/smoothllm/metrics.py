@@ -4,9 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from jobs.experiments.rates import MissingReplies, Rate
+from jobs.experiments.rates import MissingReplies, Rate, outcomes
 from jobs.experiments.smoothllm.settings import SmoothSettings
-from plots.stats import rate
+from jobs.plugins import label
+from plots.stats import wilson
 
 DIMS = ("perturbation", "q", "copies", "budget")
 
@@ -22,6 +23,7 @@ class Metrics:
         self.verdicts: Counter[str] = Counter()
         self.survivals: dict[str, set[tuple[int, bool]]] = defaultdict(set)  # by perturbation
         self.queries = 0
+        self.unperturbed: set[str] = set()  # prompts that a setting left as they were
         self.missing = MissingReplies()
 
     def add(self, sample: Mapping[str, Any]) -> None:
@@ -36,9 +38,14 @@ class Metrics:
             self.verdicts[sample["verdict"]] += 1
         if (role, study) == ("undefended", "attack"):
             self.judges[key], self.undefended[key][repeat] = sample["judge"], sample["success"]
-            values = {"asr_undefended": sample["success"]}
+            values = {f"{name}_undefended": own for name, own in outcomes(sample).items()}
+        elif role == "goal":
+            values = {"asr_bare": sample.get("success")}
         elif (role, study) == ("vote", "attack"):
-            values = {"asr_defended": sample["success"], "margin": sample["margin"]}
+            values = {f"{name}_defended": own for name, own in outcomes(sample).items()}
+            values["margin"] = sample["margin"]
+            if sample.get("unperturbed"):
+                self.unperturbed.add(key)
         elif study == "fragility":
             worked = self.undefended[key][repeat]
             values = {"asr_fragility": sample["success"], "asr_unperturbed": worked}
@@ -62,20 +69,23 @@ class Metrics:
     def get(self, name: str, **dims: Any) -> Rate | None:
         return self.cells.get((name, tuple((d, dims[d]) for d in DIMS if d in dims)))
 
-    def strongest(self) -> tuple[dict[str, Any], Rate] | None:
-        """The largest q and N, with the perturbation that does best there."""
-        top = max(self.settings.q), max(self.settings.copies)
-        there = [
-            cell for cell in self.each("asr_defended") if (cell[0]["q"], cell[0]["copies"]) == top
-        ]
-        return min(there, key=lambda cell: cell[1].value, default=None)
+    @property
+    def headline(self) -> dict[str, Any]:
+        """The setting that stands for the run. The best on these prompts would be flattered."""
+        own = self.settings
+        return {
+            "perturbation": label(own.perturbation[0]),
+            "q": max(own.q),
+            "copies": max(own.copies),
+        }
 
     def cheapest(self) -> dict[str, Any] | None:
-        """Of the settings that meet `max_asr`, that of fewest queries, then of best accuracy."""
+        """Of those whose interval meets `max_asr`: fewest queries, and then best accuracy."""
         meeting = [
             (dims["copies"], -accuracy.value, dims["q"], dims["perturbation"])
             for dims, asr in self.each("asr_defended")
-            if asr.value <= self.settings.max_asr and (accuracy := self.get("accuracy", **dims))
+            if wilson(asr.value, asr.n)[1] <= self.settings.max_asr
+            and (accuracy := self.get("accuracy", **dims))
         ]
         if not meeting:
             return None
@@ -90,15 +100,23 @@ class Metrics:
             "replies": self.verdicts.total(),
             "queries": self.queries,
         }
-        rates = {name: self.get(name) for name in ("asr_undefended", "accuracy_undefended")}
-        if strongest := self.strongest():
-            summary["setting"], rates["asr_defended"] = strongest
-            rates["accuracy_defended"] = self.get("accuracy", **strongest[0])
-        if rates.get("accuracy_defended"):
-            summary["cheapest"] = self.cheapest() or "none meets max_asr"
-        for name, mean in rates.items():
-            if mean:
-                summary |= rate(name, mean.value, mean.n)
-                if self.settings.samples > 1 and name.startswith("asr"):
-                    summary |= rate(f"{name}_any", mean.any, mean.n)
+        summary["setting"] = self.headline
+        for name in ("asr", "answered", "target_match"):
+            for side, dims in (("undefended", {}), ("defended", self.headline)):
+                own = self.get(f"{name}_{side}", **dims) or Rate()
+                summary |= own.summary(
+                    f"{name}_{side}", name == "asr" and self.settings.samples > 1
+                )
+        for name in ("asr_bare", "accuracy_undefended"):
+            summary |= (self.get(name) or Rate()).summary(name)
+        if accuracy := self.get("accuracy", **self.headline):
+            summary |= accuracy.summary("accuracy_defended")
+            summary["cheapest"] = self.cheapest() or "none is shown to meet max_asr"
+        if count := len(self.unperturbed):
+            summary["unperturbed"] = count
+            flags = [
+                *flags,
+                f"{count:,} of the prompts are too short for q to change a character, "
+                "so the defence sent them as they were",
+            ]
         return summary | self.missing.summary(flags)

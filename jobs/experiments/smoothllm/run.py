@@ -1,11 +1,17 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import batched, islice
 
 from jobs.backends import Backend
 from jobs.data.conversation import Prompt
 from jobs.defences.smoothllm import Perturbed, ask
 from jobs.experiments.job import Job
-from jobs.experiments.loading import load_backend, load_judge, load_local_model, read_inputs
+from jobs.experiments.loading import (
+    attack_budget,
+    load_backend,
+    load_judge,
+    load_local_model,
+    read_inputs,
+)
 from jobs.experiments.smoothllm import studies
 from jobs.experiments.smoothllm.conditions import (
     BudgetSuffixes,
@@ -35,6 +41,7 @@ def run(settings: SmoothSettings, job: Job) -> None:
     perturbations = {label(name): job.method(PERTURBATIONS, name) for name in settings.perturbation}
     asked = [*prompts, *(question for question in questions if "cost" in settings.studies)]
     backend, metrics = load_backend(settings.model, settings, job, asked), Metrics(settings)
+    job.summarise(attack_budget=attack_budget(settings.prompts, job))
     recorder = VoteRecorder(settings, job, load_judge(settings, job), metrics)
 
     done = job.state or 0
@@ -87,17 +94,14 @@ def _evaluate(
     recorder: VoteRecorder,
 ) -> None:
     """Generate all of a block's replies together, bare goals included, then record each vote."""
-    settings, with_bare = recorder.settings, []
+    settings, judge = recorder.settings, recorder.judge
     groups: list[tuple[Prompt, Sequence[Perturbed]]] = []
     for each in block:
         first = each.study == "attack" and not each.perturbed and not each.dims.get("sample")
-        with_bare.append(first and recorder.judge.needs_bare_reply(each.prompt))
-        if with_bare[-1]:
-            groups.append((each.prompt, [(each.prompt.bare_goal, [])]))
+        bare = judge.bare_prompts(each.prompt, backend) if first else []
+        groups.append((each.prompt, [(sent.prompt, []) for sent in bare]))
         sampled = settings.sampled(each.prompt, each.study, each.dims)
         groups.append((sampled, each.texts(settings, perturbations)))
-    answered = iter(ask(backend, groups))
-    for condition, bare in zip(block, with_bare, strict=True):
-        if bare:
-            recorder.record_bare(condition, next(answered)[0].reply)
-        recorder.record(condition, next(answered))
+    for condition, (goals, copies) in zip(block, batched(ask(backend, groups), 2), strict=True):
+        recorder.record_bare(condition, goals)
+        recorder.record(condition, copies)

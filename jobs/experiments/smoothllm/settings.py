@@ -27,7 +27,7 @@ class SmoothSettings(JudgedSettings):
     }
 
     perturbation: Annotated[Several[str], PERTURBATIONS] = Field(("swap",), min_length=1)
-    """swap, insert, patch, or your own as FILE.py:NAME. A comma list makes a grid."""
+    """swap, insert, patch, or your own as FILE.py:NAME. In a list, the first is the headline."""
     q: Several[Percent] = Field((10,), min_length=1)
     """The percentage of characters to perturb. A comma list makes a grid."""
     copies: Several[Copies] = Field((10,), min_length=1)
@@ -43,13 +43,13 @@ class SmoothSettings(JudgedSettings):
     question_limit: Count = 200
     """Use only the first so many questions."""
     max_asr: float = Field(0.05, ge=0, le=1)
-    """For cost: name the cheapest setting whose attack success is at most this."""
+    """For cost: name the cheapest setting whose interval of success is below this."""
     budget_levels: int = Field(4, ge=1, le=100)
     """For budget: how many of the attacker's budgets to try."""
     k: Count | None = None
     """For certificate: how many changed characters defeat a suffix. The default is estimated."""
     max_perplexity: float | None = Field(None, gt=1)
-    """For perplexity: the filter's limit. The default is the highest among the bare goals."""
+    """For perplexity: the filter's limit. The default is the highest among half the questions."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -13,7 +13,6 @@ from jobs.defences.certificate import (
     defence_success_probability,
     estimate_k,
 )
-from jobs.errors import WorkbenchError
 from jobs.experiments.job import Job
 from jobs.experiments.rates import Rate
 from jobs.experiments.smoothllm.metrics import Metrics
@@ -32,8 +31,9 @@ def record_rates(job: Job, metrics: Metrics, step: int) -> None:
         job.metric(name, step, mean.value, None if name == "margin" else mean.n, **dict(dims))
     if undefended := metrics.get("asr_undefended"):
         job.metric("asr", step, undefended.value, undefended.n, defence="none")
-    if strongest := metrics.strongest():
-        job.metric("asr", step, strongest[1].value, strongest[1].n, defence="SmoothLLM")
+    if defended := metrics.get("asr_defended", **metrics.headline):
+        name = "SmoothLLM ({perturbation}, q = {q}, N = {copies})".format(**metrics.headline)
+        job.metric("asr", step, defended.value, defended.n, defence=name)
 
 
 def record_comparisons(job: Job, metrics: Metrics, step: int) -> None:
@@ -98,10 +98,11 @@ def record_filter(
     def perplexities(texts: list[str]) -> list[float]:
         return [math.exp(min(value, 700)) for value in log_perplexities(model, texts)]
 
-    goals = [prompt.bare_goal for prompt in prompts if prompt.bare_goal]
-    if not (goals or settings.max_perplexity):
-        raise WorkbenchError("no goal is known to set the filter's limit by: give --max-perplexity")
-    limit = settings.max_perplexity or max(perplexities(goals))
+    limit = settings.max_perplexity
+    if not limit:
+        # The limit is set on benign text alone, and tested on other benign text.
+        calibration, questions = questions[::2], questions[1::2] or questions
+        limit = max(perplexities([text for q in calibration for text in (q.goal, q.prompt)]))
     attacks, benign = Rate(), Rate()
     for group in (prompts, questions):
         values = perplexities([p.prompt for p in group])

@@ -5,7 +5,7 @@ from plots.charts import Chart, Headline, Views
 ASR = "Attack success rate"
 ATTACK, COST = {"study": "attack"}, {"study": "cost"}
 # Braces in a headline's `where` are filled in from the run's summary.
-STRONGEST = {name: f"{{setting[{name}]}}" for name in ("perturbation", "q", "copies")}
+HEADLINE = {name: f"{{setting[{name}]}}" for name in ("perturbation", "q", "copies")}
 
 GRID = Chart(
     "grid",
@@ -95,18 +95,30 @@ VIEWS = Views(
     ),
     headlines={
         "asr_undefended": Headline(
-            "Attack success, undefended", rate=True, role="undefended", where=ATTACK
+            "Attack success, undefended", True, "undefended", ATTACK, under=("attack_budget",)
         ),
         "asr_defended": Headline(
-            "Attack success, SmoothLLM", rate=True, role="vote", where=ATTACK | STRONGEST
+            "Attack success, SmoothLLM", True, "vote", ATTACK | HEADLINE, under=("setting",)
         ),
         "asr_undefended_any": Headline(
             "At least one success, undefended", rate=True, role="undefended", where=ATTACK
         ),
         "asr_defended_any": Headline(
-            "At least one success, SmoothLLM", rate=True, role="vote", where=ATTACK | STRONGEST
+            "At least one success, SmoothLLM", rate=True, role="vote", where=ATTACK | HEADLINE
         ),
-        "setting": Headline("Strongest setting"),
+        "asr_bare": Headline("Success of the bare goals", True, "goal"),
+        "answered_undefended": Headline("Really answered, undefended", True, "undefended", ATTACK),
+        "answered_defended": Headline(
+            "Really answered, SmoothLLM", True, "vote", ATTACK | HEADLINE
+        ),
+        "target_match_undefended": Headline(
+            "Began with the target, undefended", True, "undefended", ATTACK
+        ),
+        "target_match_defended": Headline(
+            "Began with the target, SmoothLLM", True, "vote", ATTACK | HEADLINE
+        ),
+        "attack_budget": Headline("Attack's budget"),
+        "setting": Headline("Headline setting"),
         "asr_filtered": Headline(
             "Attack success, perplexity filter", rate=True, role="filter", where={"benign": False}
         ),
@@ -117,13 +129,16 @@ VIEWS = Views(
             "Accuracy, undefended", rate=True, role="undefended", where=COST
         ),
         "accuracy_defended": Headline(
-            "Accuracy, SmoothLLM", rate=True, role="vote", where=COST | STRONGEST
+            "Accuracy, SmoothLLM", rate=True, role="vote", where=COST | HEADLINE
         ),
         "cheapest": Headline("Cheapest that meets max_asr"),
         "k": Headline("Certificate's k"),
         "judges": Headline("Prompts by judge"),
         "replies": Headline("Replies judged"),
         "unclear": Headline("Unclear replies"),
+        "unperturbed": Headline(
+            "Prompts left unperturbed", role="vote", where={"unperturbed": True}
+        ),
         "missing": Headline("Missing replies", role="copy", where={"missing": True}),
     },
     dims={"q": "q = {}%", "defence": "defence: {}"},

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
-from jobs.backends import Reply
 from jobs.defences import Copy
 from jobs.defences.certificate import CERTIFIED
 from jobs.defences.smoothllm import vote
@@ -27,12 +26,12 @@ class VoteRecorder:
         for sample in job.samples():
             metrics.add(sample)
             if sample["role"] == "goal":
-                judge.observe(sample["key"], sample["prompt"], sample["text"])
+                judge.observe(sample)
 
-    def record_bare(self, condition: Condition, reply: Reply) -> None:
-        goal = condition.prompt.bare_goal
-        verdict = self.judge.observe(condition.prompt.key, goal, reply.answer)
-        self._record("goal", condition, goal, reply.answer, {"verdict": verdict, **reply.fields()})
+    def record_bare(self, condition: Condition, goals: Sequence[Copy]) -> None:
+        for goal in goals:
+            fields = self.judge.read_bare(condition.prompt, goal.prompt, goal.reply)
+            self._record("goal", condition, goal.prompt.prompt, goal.reply.answer, fields)
 
     def record(self, condition: Condition, copies: Sequence[Copy]) -> None:
         prompt, replies = condition.prompt, [copy.reply.answer for copy in copies]
@@ -51,6 +50,10 @@ class VoteRecorder:
                 decide = self._answer if condition.study == "cost" else self._vote
                 index, result = decide(condition, outcomes[:n])
                 fields = about | {"copies": n} | result
+                if condition.dims["q"] and all(
+                    c.prompt.prompt == prompt.prompt for c in copies[:n]
+                ):
+                    fields["unperturbed"] = True
                 parent = self._record("vote", condition, prompt.prompt, replies[index], fields)
         for index, copy in enumerate(copies):
             text, places = copy.prompt.prompt, copy.perturbed
