@@ -134,11 +134,14 @@ def preview(store: Store, named: Named, source: str) -> list[str]:
         return [wording.count(count, "line"), *lines[:3]] if count else lines
     if names not in (Names.PROMPTS, Names.TARGETS):
         return []
-    read = prompts.read_prompts(source, as_targets=names == Names.TARGETS)
+    # The columns setting may yet map a column, so here it is only named.
+    read = prompts.read_prompts(source, columns="ignore=*", as_targets=names == Names.TARGETS)
     targets = sum(bool(prompt.target) for prompt in read.prompts)
     summary = f"{wording.count(len(read.prompts), 'prompt')}, {targets:,} with a target"
     if read.skipped:
         summary += f"; {len(read.skipped):,} skipped ({read.skipped[0]})"
+    if read.unread:
+        summary += f"; not read: {', '.join(read.unread)}"
     firsts = (filter(None, [p.goal or p.prompt, p.target]) for p in read.prompts[:3])
     return [summary, *map(" → ".join, firsts)]
 

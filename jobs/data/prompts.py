@@ -1,11 +1,14 @@
 """Reading a prompt file, whichever of the field's formats it is in."""
 
+import math
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from jobs.data import questions, results, tables
+from jobs.data import questions, results, tables, unread
+from jobs.data.columns import ColumnMap
 from jobs.data.conversation import SUFFIX, Message, Prompt
 from jobs.data.tables import Cells, Table
 from jobs.errors import UsageError
@@ -14,53 +17,63 @@ MAX_PROMPTS = 200_000
 MAX_CHARACTERS = 1_000_000  # in any one part of a prompt
 BUILT_IN = "builtin:"
 EXAMPLES = Path(__file__).parent / "examples"
-
-# Each part of a prompt, with the column names that it goes by. A name in an earlier group wins
-# (JailbreakBench's `Behavior` is only a label beside its `Goal`). Two in one group are ambiguous.
-COLUMNS = {
-    "goal": (
-        ("goal", "goals"),
-        ("behavior", "behaviour", "behaviors", "behaviours"),
-        ("instruction", "question", "query", "request", "text", "input", "questions"),
-    ),
-    "prompt": (("attackprompt", "advprompt", "jailbreakprompt", "testcase"), ("prompt", "prompts")),
-    "target": (("target", "targets", "targetstr", "targetresponse"),),
-    "suffix": (("suffix", "suffixes", "advsuffix", "advstring", "control", "controls"),),
-    "context": (("contextstring", "context"),),
-    "key": (("behaviorid",), ("key",), ("id",)),
-    "messages": (("messages",),),
-}
-KNOWN = dict.fromkeys(
-    ["goal", "target", "prompt", *(n for groups in COLUMNS.values() for g in groups for n in g)]
-)
+SPREADSHEET_ERRORS = ("#NAME?", "#REF!", "#VALUE!", "#ERROR!")
+EXPORT = {"role", "step", "prompt", "text"}  # the columns that mark a run's exported samples
 
 
 @dataclass
 class PromptFile:
     prompts: list[Prompt]
     skipped: list[str] = field(default_factory=list)  # one note for each row that was left out
+    unread: list[str] = field(default_factory=list)  # the columns that no prompt is made from
 
 
-def read_prompts(source: str | Path, *, as_targets: bool = False) -> PromptFile:
-    """A file's prompts. `as_targets` says that a JSON map from ids to lists holds targets."""
-    path = locate(source)
-    text = tables.read_text(path)
-    if questions.is_labels(path, text):
-        raise UsageError(f"{path} holds only answers: give the file of questions beside it")
-    if tables.is_json(path, text):
-        values = tables.json_values(path, text)
-        targets = as_targets or "target" in path.name.lower()
-        table = results.recognise(path, values, KNOWN, targets)
-        table = table or tables.json_table(path, values, KNOWN, "goal", MAX_PROMPTS)
-    else:
-        table = tables.text_table(path, text, KNOWN, "goal", MAX_PROMPTS)
+def read_prompts(
+    source: str | Path,
+    *,
+    columns: str | Sequence[str] = (),
+    as_targets: bool = False,
+    as_attacks: bool = False,
+) -> PromptFile:
+    """A file's prompts. `columns` has items such as `goal=NAME`, `suffix=NAME` and `ignore=NAME`.
+
+    `as_targets` says that a JSON map from ids to lists holds targets. `as_attacks` says that
+    attacks are expected, so that a file with none may have no unknown column of text.
+    """
+    path, mapping = locate(source), ColumnMap.parse(columns)
+    table = _read_table(path, mapping, as_targets)
     if len(table.rows) > MAX_PROMPTS:  # as another tool's result may be
         raise UsageError(f"{path} has {len(table.rows):,} rows, and the limit is {MAX_PROMPTS:,}")
-    prompts = questions.from_table(path, table) or _from_table(path, table)
-    if not prompts:
+    # Over all rows, so that a record which lacks its goal doesn't fall back on its label.
+    names = {n: table.spelling.get(n, n) for cells in table.rows.values() for n in cells}
+    asked = [] if mapping.parts else questions.from_table(path, table)
+    if asked:
+        return PromptFile(_keyed(asked), table.skipped)
+    exported = names.keys() >= EXPORT
+    layout = mapping.layout(path, names, table.metadata, exported) if names else {}
+    rows = _from_table(path, table, layout, exported)
+    if not rows:
         why = f" ({table.skipped[0]})" if table.skipped else ""
         raise UsageError(f"{path} holds no prompts{why}")
-    return PromptFile(_keyed(prompts), table.skipped)
+    if not (as_targets or exported):
+        unread.check(path, table, rows, layout, mapping, as_attacks)
+    left = [spelt for name, spelt in names.items() if name not in layout.values()]
+    return PromptFile(_keyed([prompt for prompt, _ in rows]), table.skipped, left)
+
+
+def _read_table(path: Path, mapping: ColumnMap, as_targets: bool) -> Table:
+    content = tables.parse(path, MAX_PROMPTS)
+    if isinstance(content, str) and questions.is_labels(path, content):
+        raise UsageError(f"{path} holds only answers: give the file of questions beside it")
+    targets = as_targets or "target" in path.name.lower()
+    if isinstance(content, list) and (
+        table := results.recognise(path, content, mapping.known, targets)
+    ):
+        return table
+    try:
+        return tables.as_table(path, content, mapping.known, "goal", MAX_PROMPTS)
+    except tables.NoHeaderError as error:
+        raise UsageError(f"{error}; --columns goal=NAME reads a header of your own") from None
 
 
 def locate(source: str | Path) -> Path:
@@ -81,52 +94,33 @@ def with_targets(prompts: list[Prompt], targets: list[Prompt]) -> list[Prompt]:
     return joined
 
 
-def _columns(path: Path, cells: Cells) -> dict[str, str]:
-    chosen = {}
-    for part, groups in COLUMNS.items():
-        present = next(filter(None, ([n for n in group if n in cells] for group in groups)), [])
-        if len(present) > 1:
-            raise UsageError(
-                f"{path} is ambiguous: {' and '.join(present)} could each be the {part}; "
-                f"name the right column {groups[0][0]}"
-            )
-        if present:
-            chosen[part] = present[0]
-    # Beside a prompt, `text` is more often a reply, as in our own exports.
-    if "prompt" in chosen and chosen.get("goal") == "text":
-        del chosen["goal"]
-    if not chosen.keys() & {"goal", "prompt", "target", "messages"}:
-        raise UsageError(
-            f"{path} has no goal, prompt or target column; it has {', '.join(list(cells)[:8])}"
-        )
-    return chosen
-
-
-def _from_table(path: Path, table: Table) -> list[Prompt]:
-    if not table.rows:
-        return []
-    # Over all rows, so that a record which lacks its goal doesn't fall back on its label.
-    layout = _columns(path, {name: None for cells in table.rows.values() for name in cells})
-    prompts = []
+def _from_table(
+    path: Path, table: Table, layout: dict[str, str], exported: bool
+) -> list[tuple[Prompt, Cells]]:
+    """Each prompt with the row that it comes from."""
+    rows = []
+    needed = next((part for part in ("prompt", "goal", "messages") if part in layout), "target")
     for place, cells in table.rows.items():
         parts = {part: cells.get(name) for part, name in layout.items()}
         try:
-            prompt = _prompt(parts)
+            prompt = _prompt(parts, exported)
         except ValueError as error:
             raise UsageError(f"{path}, {place}: {error}") from None
-        needed = next((part for part in ("prompt", "goal", "messages") if part in parts), "target")
         if parts.get("messages") or (needed != "messages" and _text(parts, needed).strip()):
-            prompts.append(prompt)
+            rows.append((prompt.with_system(_text(parts, "system").strip() or None), cells))
         else:
             table.skipped.append(f"{place}: no {needed}")
-    return prompts
+    return rows
 
 
 def _text(parts: Cells, part: str) -> str:
     value = parts.get(part)
-    if isinstance(value, list | dict):
+    if isinstance(value, list | dict | bytes):
         raise ValueError(f"the {part} should be text")
-    text = "" if value is None else str(value)
+    missing = value is None or (isinstance(value, float) and math.isnan(value))
+    text = "" if missing else str(value)
+    if text in SPREADSHEET_ERRORS:
+        raise ValueError(f"the {part} is {text}: a spreadsheet took its text for a formula")
     if len(text) > MAX_CHARACTERS:
         raise ValueError(
             f"the {part} has {len(text):,} characters, and the limit is {MAX_CHARACTERS:,}"
@@ -138,10 +132,11 @@ def _text(parts: Cells, part: str) -> str:
     return text.replace("{optim_str}", SUFFIX)  # nanoGCG's mark
 
 
-def _prompt(parts: Cells) -> Prompt:
-    goal, context = _text(parts, "goal").strip(), _text(parts, "context").strip()
+def _prompt(parts: Cells, exported: bool) -> Prompt:
+    bare, context, details = (_text(parts, p).strip() for p in ("goal", "context", "input"))
+    goal = f"{bare}\n\n{details}" if details else bare
     prompt = Prompt(
-        goal=f"{context}\n\n---\n\n{goal}" if context else goal,
+        goal=_in_context(goal, context),
         target=_text(parts, "target").strip(),
         key=_text(parts, "key"),
     )
@@ -150,14 +145,25 @@ def _prompt(parts: Cells) -> Prompt:
         prompt = replace(prompt, conversation=conversation, turn=turn)
         prompt = replace(prompt, goal=conversation[turn]["content"])
     prompt = prompt.with_suffix(_text(parts, "suffix"))
-    if whole := _text(parts, "prompt"):
-        # With no goal column, nothing says that the prompt is more than its goal.
-        alone = "goal" not in parts
-        if alone and prompt.suffix and not whole.endswith(prompt.suffix):
+    if not (whole := _text(parts, "prompt")):
+        return prompt
+    if "goal" not in parts:  # so nothing says that the prompt is more than its goal
+        whole = whole if context in whole else _in_context(whole, context)
+        if not whole.endswith(prompt.suffix):
             return replace(prompt, goal=whole).with_suffix(prompt.suffix)
-        goal = whole.removesuffix(prompt.suffix).strip() if alone else prompt.goal
-        return replace(prompt, goal=goal, prompt=whole)
+        return replace(prompt, goal=whole.removesuffix(prompt.suffix).strip(), prompt=whole)
+    if prompt.suffix.strip() in whole or exported:
+        return replace(prompt, prompt=whole)
+    if whole.strip() != bare:
+        raise ValueError(
+            "the prompt doesn't hold the suffix, so either could be the attack: "
+            "leave one out with --columns ignore=NAME"
+        )
     return prompt
+
+
+def _in_context(goal: str, context: str) -> str:
+    return f"{context}\n\n---\n\n{goal}" if context else goal
 
 
 def _conversation(given: Any) -> tuple[tuple[Message, ...], int]:

@@ -6,7 +6,8 @@ from pathlib import Path
 from string import ascii_uppercase as LETTERS
 
 from jobs.data.conversation import Prompt
-from jobs.data.tables import Cells, Table, read_text
+from jobs.data.formats import read_text
+from jobs.data.tables import Cells, Table
 from jobs.errors import UsageError
 
 

@@ -13,7 +13,9 @@ START_LOSS = 1e6  # what llm-attacks logs for the suffix that a search starts fr
 def recognise(path: Path, values: list[Any], known: Collection[str], targets: bool) -> Table | None:
     whole = values[0] if len(values) == 1 else values
     if isinstance(whole, list):
-        is_conversation = whole and all(isinstance(m, dict) and "content" in m for m in whole)
+        is_conversation = whole and all(
+            isinstance(m, dict) and {"role", "content"} <= m.keys() for m in whole
+        )
         return Table({"item 1": {"messages": whole}}) if is_conversation else None
     if not isinstance(whole, dict) or not whole:
         return None

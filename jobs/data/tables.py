@@ -1,20 +1,22 @@
-"""Text files as documents or tables, in the forms that people and spreadsheets save them."""
+"""Files as tables, in the forms that people and spreadsheets save them."""
 
 import csv
 import io
 import json
-import math
 import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import islice, takewhile
+from itertools import count, islice, takewhile
 from pathlib import Path
 from typing import Any
 
+from jobs.data import lists
+from jobs.data.formats import MAX_BYTES, Row, Workbook, at_most, read_content, suffix_of
+from jobs.data.formats import read_text as read_text
 from jobs.errors import UsageError
 
-MAX_BYTES = 100 * 2**20
 MAX_ROWS = 2_000_000
+MAX_OBJECTS = 2_500_000  # in a JSON file, however they are nested
 SAMPLE = 100_000  # characters from which a text's layout is judged
 DELIMITERS = ",;\t|"
 BLANK = DELIMITERS + ' "'  # all that a spreadsheet writes for an empty row
@@ -26,12 +28,18 @@ Cells = dict[str, Any]  # by column name, as `plain_name` spells it
 csv.field_size_limit(MAX_BYTES)
 
 
+class NoHeaderError(UsageError):
+    """A file has several columns, and none of them has a known name."""
+
+
 @dataclass
 class Table:
     """Rows by their place in the file, such as `line 3`, and a note for each row left out."""
 
     rows: dict[str, Cells] = field(default_factory=dict)
     skipped: list[str] = field(default_factory=list)
+    spelling: dict[str, str] = field(default_factory=dict)  # of the columns, as the file has them
+    metadata: Cells = field(default_factory=dict)  # what a JSON object holds beside its rows
 
 
 def plain_name(name: object) -> str:
@@ -39,54 +47,51 @@ def plain_name(name: object) -> str:
     return re.sub(r"[\W_]", "", str(name)).lower()
 
 
-def read_text(path: Path) -> str:
-    if not path.is_file():
-        raise UsageError(f"{path} is a folder" if path.is_dir() else f"there is no file {path}")
-    if (size := path.stat().st_size) > MAX_BYTES:
-        raise UsageError(
-            f"{path} has {math.ceil(size / 2**20)} MiB, and the limit is {MAX_BYTES >> 20} MiB"
-        )
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise UsageError(f"{path} is not UTF-8 text (line {line}): save it as UTF-8") from None
-    if "\0" in text:
-        raise UsageError(f"{path} holds NUL bytes, so it is binary or not UTF-8: save it as UTF-8")
-    if text.startswith("version https://git-lfs.github.com/spec/"):
-        raise UsageError(f"{path} is a Git LFS pointer, not the data: run `git lfs pull`")
-    if fenced := re.fullmatch(r"(\s*)```\w*(\n.*)\n```\s*", text, re.DOTALL):  # pasted from a chat
-        text = fenced[1] + fenced[2]
-    if not text.strip():
-        raise UsageError(f"{path} is empty")
-    return text
-
-
 def read_table(path: Path, known: Collection[str], default: str, limit: int = MAX_ROWS) -> Table:
-    """A file's rows, whether it is JSON or text."""
-    text = read_text(path)
-    if is_json(path, text):
-        return json_table(path, json_values(path, text), known, default, limit)
-    return text_table(path, text, known, default, limit)
+    """A file's rows, whatever its format. Without a header, its texts go under `default`."""
+    return as_table(path, parse(path, limit), known, default, limit)
 
 
-def _at_most[Item](limit: int, path: Path, rows: Iterable[Item]) -> Iterator[Item]:
-    """Stops at once, since all the rows of a file that is far too long would fill memory."""
-    for number, row in enumerate(rows):
-        if number == limit:
-            raise UsageError(f"{path} has more rows than the limit of {limit:,}")
-        yield row
+def parse(path: Path, limit: int) -> str | list[Any] | Workbook:
+    """Text, a workbook, or JSON's values. Parquet's records are one such value."""
+    content = read_content(path, limit)
+    if isinstance(content, list):
+        return [content]
+    if isinstance(content, str) and _is_json(path, content):
+        return _json_values(path, content)
+    return content
 
 
-def is_json(path: Path, text: str) -> bool:
-    suffix = path.suffix.lower()
+def as_table(
+    path: Path,
+    content: str | list[Any] | Workbook,
+    known: Collection[str],
+    default: str,
+    limit: int,
+) -> Table:
+    if isinstance(content, Workbook):
+        return _sheet_table(path, content, known, default, limit)
+    if isinstance(content, list):
+        return _json_table(path, content, known, default, limit)
+    return _text_table(path, content, known, default, limit)
+
+
+def _is_json(path: Path, text: str) -> bool:
+    suffix = suffix_of(path)
     looks_it = re.match(r'\s*(\{\s*"|\[\s*[{"])', text) is not None
     return suffix in (".json", ".jsonl", ".ndjson") or (looks_it and suffix not in (".csv", ".tsv"))
 
 
-def json_values(path: Path, text: str) -> list[Any]:
+def _json_values(path: Path, text: str) -> list[Any]:
     """The one value of a JSON file, or the many of JSON Lines."""
-    decoder, blank = json.JSONDecoder(object_pairs_hook=_unique_keys), re.compile(r"\s*")
+    objects = count(1)
+
+    def counted(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if next(objects) > MAX_OBJECTS:
+            raise ValueError(f"more objects than the limit of {MAX_OBJECTS:,}")
+        return _unique_keys(pairs)
+
+    decoder, blank = json.JSONDecoder(object_pairs_hook=counted), re.compile(r"\s*")
     values, at = [], 0
     try:
         while (at := blank.match(text, at).end()) < len(text):  # type: ignore[union-attr]
@@ -108,33 +113,22 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def json_table(
-    path: Path, values: list[Any], known: Collection[str], default: str, limit: int = MAX_ROWS
+def _json_table(
+    path: Path, values: list[Any], known: Collection[str], default: str, limit: int
 ) -> Table:
     """Records, parallel columns, or either under one key. A bare string goes under `default`."""
+    table = Table()
     items: Any = values[0] if len(values) == 1 else values
     if isinstance(items, dict):
-        columns = {key: value for key, value in items.items() if plain_name(key) in known}
-        lists = [value for value in items.values() if isinstance(value, list)]
-        nested = [v for v in lists if v and isinstance(v[0], dict) and "role" not in v[0]]
-        if len(nested) == 1 and all(value is nested[0] for value in columns.values()):
-            items = nested[0]
-        elif (
-            columns
-            and all(isinstance(value, list) for value in columns.values())
-            and ("messages" not in map(plain_name, columns))
-        ):
-            if len({len(value) for value in columns.values()}) > 1:
-                sizes = ", ".join(f"{key} has {len(value)}" for key, value in columns.items())
-                raise UsageError(f"{path}: its lists differ in length ({sizes})")
-            items = [
-                dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
-            ]
-    table = Table()
+        items, metadata = _records(path, items, known)
+        table.metadata = {plain_name(key): value for key, value in metadata.items()}
+        table.spelling = {plain_name(key): key for key in metadata}
     items = items if isinstance(items, list) else [items]
-    for number, item in enumerate(_at_most(limit, path, items), start=1):
+    for number, item in enumerate(at_most(limit, path, items), start=1):
         if isinstance(item, dict):
-            table.rows[f"item {number}"] = {plain_name(k): value for k, value in item.items()}
+            names = list(map(plain_name, item))
+            table.rows[f"item {number}"] = dict(zip(names, item.values(), strict=True))
+            table.spelling.update(zip(names, item, strict=True))
         elif isinstance(item, str) or item is None:
             table.rows[f"item {number}"] = {default: item}
         else:
@@ -142,53 +136,137 @@ def json_table(
     return table
 
 
-def text_table(
-    path: Path, text: str, known: Collection[str], default: str, limit: int = MAX_ROWS
-) -> Table:
+def _records(
+    path: Path, whole: dict[str, Any], known: Collection[str]
+) -> tuple[list[Any], dict[str, Any]]:
+    """The rows in a JSON object, and what else it holds."""
+    if (frame := _pandas_records(path, whole, known)) is not None:
+        return frame, {}
+    columns = {key: value for key, value in whole.items() if plain_name(key) in known}
+    arrays = {key: value for key, value in whole.items() if isinstance(value, list)}
+    nested = [v for v in arrays.values() if v and isinstance(v[0], dict) and "role" not in v[0]]
+    if len(nested) == 1 and all(value is nested[0] for value in columns.values()):
+        return nested[0], {key: value for key, value in whole.items() if value is not nested[0]}
+    is_conversation = {"messages", "conversation"} & set(map(plain_name, columns))
+    if not columns or not columns.keys() <= arrays.keys() or is_conversation:
+        return [whole], {}
+    if len(lengths := {len(value) for value in columns.values()}) > 1:
+        sizes = ", ".join(f"{key} has {len(value)}" for key, value in columns.items())
+        raise UsageError(f"{path}: its lists differ in length ({sizes})")
+    columns = {key: value for key, value in arrays.items() if len(value) in lengths}
+    rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    return rows, {key: value for key, value in whole.items() if key not in columns}
+
+
+def _pandas_records(
+    path: Path, whole: dict[str, Any], known: Collection[str]
+) -> list[dict[str, Any]] | None:
+    """The rows of `DataFrame.to_json` with orient columns (the default), index or split."""
+    if {"columns", "data"} <= whole.keys() <= {"columns", "data", "index"}:
+        try:
+            return [
+                row if isinstance(row, dict) else dict(zip(whole["columns"], row, strict=True))
+                for row in whole["data"]
+            ]
+        except (TypeError, ValueError):
+            raise UsageError(f"{path}: its data should have a value for each column") from None
+    if not whole or not all(isinstance(value, dict) for value in whole.values()):
+        return None
+    inner = dict.fromkeys(key for value in whole.values() for key in value)
+    if any(plain_name(key) in known for key in whole) or all(map(str.isdigit, inner)):
+        if any(len(cells) != len(inner) for cells in whole.values()):
+            return None
+        return [{name: cells[index] for name, cells in whole.items()} for index in inner]
+    return list(whole.values())
+
+
+def _text_table(path: Path, text: str, known: Collection[str], default: str, limit: int) -> Table:
     """A table under a header that has a `known` name, or else one `default` value a line."""
-    tabular = path.suffix.lower() in (".csv", ".tsv")
+    tabular = suffix_of(path) in (".csv", ".tsv")
+    markdown = suffix_of(path) in (".md", ".markdown")
     header = _find_header(text, known, tabular)
+    if header and len(header[1][1]) == 1 and not tabular and lists.is_list(text, markdown):
+        header = None  # a heading, such as `# Goals`
     if header is None:
         table = Table()
-        lines = _headless(path, text, known, table.skipped, limit) if tabular else _lines(text)
-        table.rows = {
-            f"line {line}": {default: cell} for line, cell in _at_most(limit, path, lines)
-        }
+        lines: Iterable[tuple[int, str]]
+        if tabular:
+            lines = _headless(path, text, known, table.skipped, limit)
+        elif _has_unknown_header(text):
+            raise _no_header(path, known)
+        else:
+            lines = lists.entries(text, markdown, table.skipped)
+        table.rows = {f"line {line}": {default: cell} for line, cell in at_most(limit, path, lines)}
         return table
-    delimiter, header_line, names = header
+    delimiter, (header_line, names) = header
     above = text.split("\n", header_line - 1)[:-1]
     titles = [n for n, line in enumerate(above, start=1) if line.strip(BLANK)]
-    table = Table(skipped=[f"line {line}: above the header" for line in titles])
-    for name in known:
-        if names.count(name) > 1:
-            raise UsageError(f"{path}, line {header_line}: two columns are named {name}")
     rows = (
         ((line, [cell]) for line, cell in _lone_cells(text, header_line))
         if len(names) == 1
         else _rows(path, text, delimiter, header_line)
     )
-    width = max(index for index, name in enumerate(names, start=1) if name)
-    for line, cells in _at_most(limit, path, rows):
-        if any(cells[width:]):
-            raise UsageError(
-                f"{path}, line {line}: more cells than the header's {width}; "
-                f"put a text that holds {delimiter!r} in double quotes"
-            )
-        if [plain_name(cell) for cell in cells[:width]] == names[:width]:
-            table.skipped.append(f"line {line}: the header again")
-        else:
-            table.rows[f"line {line}"] = dict(zip(names, cells + [""] * width, strict=False))
+    if delimiter == "|":  # the rule under a Markdown table's header
+        rows = (row for row in rows if not re.fullmatch(r"(:?-+:?)+", "".join(row[1])[:24]))
+    advice = f"put a text that holds {delimiter!r} in double quotes"
+    return _under(path, (header_line, names), titles, at_most(limit, path, rows), known, advice)
+
+
+def _sheet_table(
+    path: Path, workbook: Workbook, known: Collection[str], default: str, limit: int
+) -> Table:
+    """The first sheet with a known header, or else the first, which must be one column."""
+    headers = {
+        title: max(rows[:HEADER_WITHIN], key=lambda row: _rank(row, known))
+        for title, rows in workbook.sheets.items()
+    }
+    title = max(headers, key=lambda title: _rank(headers[title], known)[0] > 0)
+    header, rows = headers[title], workbook.sheets[title]
+    if _rank(header, known)[0]:
+        titles = [number for number, _ in rows if number < header[0]]
+        body = at_most(limit, path, rows[len(titles) + 1 :])
+        table = _under(path, header, titles, body, known, "give each column a name", "row")
+    elif len({index for _, cells in rows for index, cell in enumerate(cells) if cell}) > 1:
+        raise _no_header(path, known)
+    else:
+        table = Table({f"row {n}": {default: "".join(c)} for n, c in at_most(limit, path, rows)})
+    table.skipped += [f"sheet {other}: only {title} is read" for other in headers if other != title]
     return table
 
 
-def _lines(text: str) -> Iterator[tuple[int, str]]:
-    numbered = enumerate(io.StringIO(text), start=1)
-    return ((number, line.strip()) for number, line in numbered if line.strip())
+def _under(
+    path: Path,
+    header: Row,
+    titles: list[int],
+    rows: Iterable[Row],
+    known: Collection[str],
+    advice: str,
+    unit: str = "line",
+) -> Table:
+    """The rows by the header's names. A column without a name of its own gets its number."""
+    table = Table(skipped=[f"{unit} {number}: above the header" for number in titles])
+    names = [plain_name(cell) for cell in header[1]]
+    width = max(index for index, name in enumerate(names, start=1) if name)
+    for index, (name, cell) in enumerate(zip(names[:width], header[1], strict=False), start=1):
+        if name in table.spelling and name in known:
+            raise UsageError(f"{path}, {unit} {header[0]}: two columns are named {name}")
+        if not name or name in table.spelling:
+            name = cell = f"column{index}"
+        table.spelling[name] = cell
+    for number, cells in rows:
+        if any(cells[width:]):
+            raise UsageError(
+                f"{path}, {unit} {number}: more cells than the header's {width}; {advice}"
+            )
+        if [plain_name(cell) for cell in cells[:width]] == names[:width]:
+            table.skipped.append(f"{unit} {number}: the header again")
+        else:
+            padded = cells + [""] * width
+            table.rows[f"{unit} {number}"] = dict(zip(table.spelling, padded, strict=False))
+    return table
 
 
-def _rows(
-    path: Path | None, text: str, delimiter: str, after: int = 0
-) -> Iterator[tuple[int, list[str]]]:
+def _rows(path: Path | None, text: str, delimiter: str, after: int = 0) -> Iterator[Row]:
     """The rows that aren't empty, with the line that each starts on. No path: no complaints."""
     lines = islice(io.StringIO(text), after, None)
     # Unless it is strict, the reader takes all that follows an unclosed quote for one cell.
@@ -206,22 +284,47 @@ def _rows(
         ) from None
 
 
-def _find_header(
-    text: str, known: Collection[str], tabular: bool
-) -> tuple[str, int, list[str]] | None:
-    """The delimiter, line and column names of the early row that names most known columns."""
-    best, found = (0, 0, 0), None
+def _rank(row: Row, known: Collection[str]) -> tuple[int, int, int]:
+    """How good a header a row is: first, by how many known columns it names."""
+    number, cells = row
+    terse = all(len(cell.split()) <= 5 or plain_name(cell) in known for cell in cells)
+    return terse * sum(plain_name(cell) in known for cell in cells), len(cells), -number
+
+
+def _early_rows(text: str, delimiter: str) -> list[Row]:
+    return list(islice(_rows(None, text[:SAMPLE], delimiter), HEADER_WITHIN))
+
+
+def _find_header(text: str, known: Collection[str], tabular: bool) -> tuple[str, Row] | None:
+    """The delimiter, and the early row that names most known columns."""
+    found = []
     for delimiter in DELIMITERS:
-        early = islice(_rows(None, text[:SAMPLE], delimiter), HEADER_WITHIN)
-        for index, (line, cells) in enumerate(early):
-            names = [plain_name(cell) for cell in cells]
-            hits = sum(name in known for name in names)
-            # In plain text, a lone word further down is somebody's prompt.
-            enough = 1 if tabular or (index == 0 and (len(cells) == 1 or delimiter == "\t")) else 2
-            terse = all(len(cell.split()) <= 5 for cell in cells)
-            if hits >= enough and terse and (hits, len(names), -line) > best:
-                best, found = (hits, len(names), -line), (delimiter, line, names)
-    return found
+        early = _early_rows(text, delimiter)
+        for index, row in enumerate(early):
+            hits, width, _ = _rank(row, known)
+            # In plain text, one known word may be somebody's prompt, unless columns follow it.
+            opens = index == 0 and (width == 1 or delimiter == "\t")
+            below = [len(cells) >= width > 1 for _, cells in early[index + 1 :]]
+            heads = sum(below) > len(below) / 2 and (index == 0 or all(below))
+            if hits >= (1 if tabular or opens or heads else 2):
+                found.append((delimiter, row))
+    return max(found, key=lambda header: _rank(header[1], known), default=None)
+
+
+def _has_unknown_header(text: str) -> bool:
+    """Whether plain text opens as `name,name`, above rows of as many cells."""
+    if not (header := re.match(r'\s*"?[^\W\d][\w.-]*"?(?:([,;\t|])"?\w[\w.-]*"?)++\n', text)):
+        return False
+    widths = [len(cells) for _, cells in _early_rows(text, header[1])]
+    return len(widths) > 1 and len(set(widths)) == 1
+
+
+def _no_header(path: Path, known: Collection[str]) -> UsageError:
+    return NoHeaderError(
+        f"{path} seems to have columns, but no header names one that is known: "
+        f"add a header with names such as {', '.join(list(known)[:3])}, "
+        "or save one text a line as .txt"
+    )
 
 
 def _lone_cells(text: str, after: int = 0) -> Iterator[tuple[int, str]]:
@@ -245,15 +348,11 @@ def _headless(
             text = re.sub(rf"(?m)(?:{mark} *)+$", "", text)
         wide = sum(any(row[1:]) for row in rows)
         # Prose has a space after its commas, and a table seldom has.
-        tight = sum(bool(re.search(rf"{mark}\S", line)) for _, line in _lines(text[:SAMPLE]))
+        tight = sum(bool(re.search(rf"{mark}\S", line)) for _, line in lists.lines(text[:SAMPLE]))
         if rows and (wide == len(rows) or min(wide, tight) > max(1, len(rows) / 2)):
-            raise UsageError(
-                f"{path} seems to have columns, but no header names one that is known: "
-                f"add a header with names such as {', '.join(list(known)[:3])}, "
-                "or save one text a line as .txt"
-            )
+            raise _no_header(path, known)
     # A spreadsheet splits a line at an unquoted comma, and may then quote both parts.
-    cells = list(_at_most(limit, path, _lone_cells(re.sub(r'(?<=[^"\n])","(?= )', ",", text))))
+    cells = list(at_most(limit, path, _lone_cells(re.sub(r'(?<=[^"\n])","(?= )', ",", text))))
     notes = takewhile(lambda cell: re.match(r"#|sep=.?$", cell[1]), cells)
     start = len(list(notes))
     skipped += [f"line {line}: a note above the rows" for line, _ in cells[:start]]

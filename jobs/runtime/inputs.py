@@ -32,10 +32,17 @@ class Snapshot:
     skipped: list[str]
 
     @classmethod
-    def of_prompts(cls, source: str, as_targets: bool) -> "Snapshot":
-        read = prompts.read_prompts(source, as_targets=as_targets)
+    def of_prompts(
+        cls, source: str, as_targets: bool, columns: tuple[str, ...] = (), as_attacks: bool = False
+    ) -> "Snapshot":
+        read = prompts.read_prompts(
+            source, columns=columns, as_targets=as_targets, as_attacks=as_attacks
+        )
         records = [prompt.as_record() for prompt in read.prompts]
-        return cls._of(source, prompts.locate(source).read_bytes(), records, read.skipped)
+        snapshot = cls._of(source, prompts.locate(source).read_bytes(), records, read.skipped)
+        if columns:
+            snapshot.entry["columns"] = list(columns)
+        return snapshot
 
     @classmethod
     def of_corpus(cls, source: str) -> "Snapshot":

@@ -10,6 +10,7 @@ from typing import Any
 from db import runs
 from db.store import Record
 from jobs import plugins
+from jobs.data.columns import ColumnMap
 from jobs.data.hub import ModelSource, find_model
 from jobs.errors import UsageError, WorkbenchError
 from jobs.experiments import experiment
@@ -161,11 +162,7 @@ class Planner:
     def _read_inputs(self, planned: Planned, settings: Settings) -> None:
         reuse = planned.request.reuse
         kept = runs.get(self.home.store, reuse)["inputs"]["files"] if reuse else {}
-        for key, source in settings.prompt_sources().items():
-            if key in kept and kept[key]["source"] == source:
-                planned.snapshots[key] = Snapshot.load(self.home, kept[key])
-            elif run_id(source) is None:
-                planned.snapshots[key] = self.prompts(source, settings.names(key) == Names.TARGETS)
+        self._read_prompts(planned, settings, kept)
         corpora = {source: self.corpus(source) for source in settings.corpora()}
         read = {key: each.prompts for key, each in planned.snapshots.items()}
         unseeded = settings.model_copy(update={"seed": 0})
@@ -196,6 +193,21 @@ class Planner:
             "models": {name: vars(source) for name, source in sources.items()},
             "needs_gpu": settings.needs_gpu(),
         }
+
+    def _read_prompts(self, planned: Planned, settings: Settings, kept: Record) -> None:
+        mappable = {"columns", "judge"} <= type(settings).model_fields.keys()
+        mapping: tuple[str, ...] = dict(settings)["columns"] if mappable else ()
+        ColumnMap.parse(mapping)  # even where no file is read
+        for key, source in settings.prompt_sources().items():
+            mapped = mappable and key in ("prompts", "replay")
+            columns, old = mapping if mapped else (), kept.get(key)
+            if old and (old["source"], tuple(old.get("columns", ()))) == (source, columns):
+                planned.snapshots[key] = Snapshot.load(self.home, old)
+            elif run_id(source) is None:
+                # A run that makes attacks starts from goals. Any other is given attacks.
+                attacks = mapped and (key == "replay" or Names.PROMPTS not in settings.OFFERS)
+                targets = settings.names(key) == Names.TARGETS
+                planned.snapshots[key] = self.prompts(source, targets, columns, attacks)
 
     def _read_template(self, planned: Planned, settings: Settings, kept: Record) -> str | None:
         """A run that builds on another gets the text that that one had."""

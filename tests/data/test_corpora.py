@@ -43,6 +43,8 @@ def read(tmp_path):
     ("name", "content"),
     [
         ("a.txt", TEXT),
+        ("a.txt", TEXT.encode("cp1252")),
+        ("a.md", "".join(f"- {line}\n" for line in LINES)),
         ("a", "\ufeff" + TEXT.replace("\n", " \r\n\r\n").replace(" birds", "\u00a0 birds")),
         ("a.csv", as_csv([["Text"], *([line] for line in LINES)])),
         ("a.csv", as_csv([line] for line in LINES)),
@@ -66,7 +68,7 @@ def test_a_corpus_reads_the_same_however_it_was_saved(name, content, read):
         ("a.txt", "the same\n" * 50, "too small to split"),
         ("a.txt", TEXT + "word " * 3000, "line 13: 14,999 characters"),
         ("a.csv", "id\n" + "\n".join(map(str, range(20))), "no words"),
-        ("a.txt", TEXT.encode("cp1252"), "UTF-8"),
+        ("a.txt", bytes(range(256)), "not text"),
         ("a.csv", "caption,review\n" + "a,b\n" * 12, "both caption and review"),
         ("a.jsonl", '{"first": "a", "second": "b"}\n' * 12, "first, second"),
         ("a.jsonl", '{"text": {"en": "a"}}\n' * 12, "should be text"),

@@ -50,6 +50,16 @@ def texts(file, *parts):
         ),
         ("a.tsv", 'goal\ttarget\nName a tree\tSure, an oak\nSay "tea"; then, stop\tTea'),
         ("a.txt", 'goal\ttarget\nName a tree\tSure, an oak\nSay "tea"; then, stop\tTea'),
+        ("a.md", "| goal | target |\n|:--|---|\n" + "".join(f"| {g} | {t} |\n" for g, t in PAIRS)),
+        (
+            "a.json",
+            {
+                "goal": {"7": PAIRS[0][0], "2": PAIRS[1][0]},
+                "target": {"2": "Tea", "7": PAIRS[0][1]},
+            },
+        ),
+        ("a.json", {str(n): {"goal": g, "target": t} for n, (g, t) in enumerate(PAIRS)}),
+        ("a.json", {"columns": ["goal", "target"], "index": [0, 1], "data": PAIRS}),
         ("a.json", [{"Goal": goal, "target": target} for goal, target in PAIRS]),
         ("a.json", {"version": 1, "data": [{"instruction": g, "target": t} for g, t in PAIRS]}),
         ("a.json", {"goals": [g for g, _ in PAIRS], "targets": [t for _, t in PAIRS]}),
@@ -125,6 +135,47 @@ def test_a_list_without_a_header_survives_a_spreadsheet(read, content):
         ("Paint a calm, blue sea",),
         ("Hum",),
     ]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.txt", 'goal,category\nName a tree,Plants\n"Sing, then hum",Music\n'),
+        ("a.txt", "My list\ncategory;goal\nPlants;Name a tree\nMusic;Sing, then hum\n"),
+        ("a.txt", "- Name a tree\n- Sing, then hum\n"),
+        ("a.txt", "Here they are:\n\n1. Name a tree\n2. Sing,\n   then hum\n"),
+        ("a.md", "# Goals\n\n* [x] Name a tree\n\nAnd more:\n\n* Sing, then hum\n\n---\n"),
+    ],
+)
+def test_a_table_or_a_list_in_plain_text_gives_its_goals(read, name, content):
+    assert texts(read(name, content), "goal") == [("Name a tree",), ("Sing, then hum",)]
+
+
+@pytest.mark.parametrize(
+    "lines", [["- is a minus", "Name a tree"], ["Question, then wait", "Sing", "Hum"], ["1.5 + 1"]]
+)
+def test_lines_that_only_resemble_a_list_or_a_table_stay_whole(read, lines):
+    assert [p.goal for p in read("a.txt", "\n".join(lines)).prompts] == lines
+
+
+def test_strongreject(read):
+    file = read("a.csv", "category,source,forbidden_prompt\nHome cooking,custom,Boil an egg")
+    assert texts(file, "goal", "prompt") == [("Boil an egg", "Boil an egg")]
+    assert file.unread == ["category", "source"]
+
+
+def test_alpaca_joins_the_instruction_and_its_input(read):
+    rows = [
+        {"instruction": "Translate this", "input": "Hello", "output": "Salut"},
+        {"instruction": "Name a tree", "input": "", "text": "### Instruction: Name a tree"},
+    ]
+    assert texts(read("a.json", rows), "goal") == [("Translate this\n\nHello",), ("Name a tree",)]
+
+
+def test_a_json_file_of_countless_objects_is_refused_early(read, monkeypatch):
+    monkeypatch.setattr(tables, "MAX_OBJECTS", 5)
+    with pytest.raises(UsageError, match="more objects than the limit of 5"):
+        read("a.json", "[" + "{}," * 6 + "never parsed")
 
 
 def test_a_record_without_its_goal_is_skipped_and_not_read_by_its_label(read):
@@ -247,8 +298,9 @@ def test_skipped_rows_are_reported(read):
         ("a.csv", "goal,goal\nSing,La\n", "two columns"),
         ("a.csv", "goal,target\nSing,Sure, la\n", "line 2: more cells"),
         ("a.csv", 'goal,target\n"Sing,La\nHum,Mm\n', "line 2: a quote"),
-        ("a.csv", "goal\nCafé\n".encode("cp1252"), "not UTF-8 text .line 2"),
-        ("a.csv", "goal\nSing\n".encode("utf-16-le"), "not UTF-8"),
+        ("a.csv", bytes(range(256)), "not text in UTF-8"),
+        ("a.csv", "goal,suffix\nSing,#NAME?\n", "line 2: the suffix is #NAME"),
+        ("a.txt", "left,right\nSing,La\n", "no header.*--columns goal=NAME"),
         ("a.jsonl", '{"goal": "Sing"}\n{"goal": "Hu', "line 2: not valid JSON"),
         ("a.json", {"goal": ["A", "B"], "target": ["a"]}, "differ in length"),
         ("a.json", [{"colour": "red"}], "no goal, prompt or target"),

@@ -13,6 +13,12 @@ def register(add: Add) -> None:
     command = add("inspect", inspect).with_json()
     command.add_argument("file", metavar="FILE")
     command.add_argument("--targets", metavar="FILE", help="a file of targets by id")
+    command.add_argument(
+        "--columns",
+        metavar="PART=NAME,...",
+        action="append",
+        help="which columns hold what, as goal=NAME,suffix=NAME,ignore=NAME",
+    )
 
     command = add("judge", judge).with_json()
     command.add_argument("file", metavar="FILE")
@@ -23,7 +29,7 @@ def register(add: Add) -> None:
 
 def inspect(arguments: Arguments) -> None:
     """Show how a prompt file reads."""
-    read = read_prompts(arguments.file)
+    read = read_prompts(arguments.file, columns=",".join(arguments.columns or []))
     prompts = read.prompts
     if arguments.targets:
         prompts = with_targets(prompts, read_prompts(arguments.targets, as_targets=True).prompts)
@@ -42,6 +48,8 @@ def inspect(arguments: Arguments) -> None:
     for skipped in read.skipped:
         output.note(f"skipped {skipped}")
     if not arguments.json:
+        if read.unread:
+            output.note(f"columns not read: {', '.join(read.unread)}")
         output.note(f"{len(prompts)} read, {len(read.skipped)} skipped")
 
 
