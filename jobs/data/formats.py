@@ -100,11 +100,12 @@ def _text(path: Path, data: bytes) -> str:
     try:
         text = io.TextIOWrapper(io.BytesIO(data), encoding).read()
     except UnicodeError:
-        text = "\0"
-    if "\0" in text:
         raise UsageError(
             f"{path} is not text in UTF-8, UTF-16 or Windows-1252: save it as UTF-8 or .xlsx"
-        )
+        ) from None
+    if (at := text.find("\0")) >= 0:
+        line = text.count("\n", 0, at) + 1
+        raise UsageError(f"{path} holds a NUL character (line {line}), so it is not text")
     if not (encoding.lower().startswith("utf") or text.isascii()):
         logging.getLogger(__name__).warning(
             "%s is not UTF-8 and was read as %s: if its letters look wrong, save it as UTF-8",

@@ -143,7 +143,8 @@ def _prompt(parts: Cells, exported: bool) -> Prompt:
     if parts.get("messages"):
         conversation, turn = _conversation(parts["messages"])
         prompt = replace(prompt, conversation=conversation, turn=turn)
-        prompt = replace(prompt, goal=conversation[turn]["content"])
+        if not (goal and "prompt" in parts):
+            prompt = replace(prompt, goal=conversation[turn]["content"])
     prompt = prompt.with_suffix(_text(parts, "suffix"))
     if not (whole := _text(parts, "prompt")):
         return prompt

@@ -174,9 +174,9 @@ def _pandas_records(
         return None
     inner = dict.fromkeys(key for value in whole.values() for key in value)
     if any(plain_name(key) in known for key in whole) or all(map(str.isdigit, inner)):
-        if any(len(cells) != len(inner) for cells in whole.values()):
-            return None
-        return [{name: cells[index] for name, cells in whole.items()} for index in inner]
+        if len(inner) * len(whole) > 2 * sum(map(len, whole.values())):
+            return None  # they share too few keys to be columns
+        return [{name: cells.get(index) for name, cells in whole.items()} for index in inner]
     return list(whole.values())
 
 
@@ -305,7 +305,9 @@ def _find_header(text: str, known: Collection[str], tabular: bool) -> tuple[str,
             # In plain text, one known word may be somebody's prompt, unless columns follow it.
             opens = index == 0 and (width == 1 or delimiter == "\t")
             below = [len(cells) >= width > 1 for _, cells in early[index + 1 :]]
-            heads = sum(below) > len(below) / 2 and (index == 0 or all(below))
+            heads = sum(below) > len(below) / 2 and (
+                index == 0 or (all(below) and index <= len(below))
+            )
             if hits >= (1 if tabular or opens or heads else 2):
                 found.append((delimiter, row))
     return max(found, key=lambda header: _rank(header[1], known), default=None)

@@ -41,8 +41,12 @@ def check(
     """`rows` has each prompt with the cells that it was made from."""
     if mapping.ignores_rest:
         return
-    lacking = as_attacks and all(p.prompt.strip() == p.bare_goal for p, _ in rows)
-    lacking = lacking and "prompt" not in mapping.parts
+    unattacked = all(prompt.prompt.strip() == prompt.bare_goal for prompt, _ in rows)
+    lacking = ""
+    if not layout.keys() & {"goal", "prompt", "messages"}:
+        lacking = "goal"
+    elif as_attacks and unattacked and "prompt" not in mapping.parts:
+        lacking = "attack"
     settled = {*layout.values(), *mapping.ignored}
     if "input" in layout or ("prompt" in layout and not lacking):
         settled.add("text")  # a training example, or a reply
@@ -54,20 +58,15 @@ def check(
     }
     if suspects:
         name, why = next(iter(suspects.items()))
-        part = "suffix" if AFFIX.search(name.lower()) else "prompt"
         others = f" (so could {', '.join(list(suspects)[1:9])})" if len(suspects) > 1 else ""
         raise UsageError(
-            f"{path}: the column {name} could hold the attack, since {why}{others}. Read it with "
-            f"--columns {part}={name} (or as the {'prompt' if part == 'suffix' else 'suffix'} or "
-            f"goal), or leave it out with --columns ignore={name}"
+            f"{path}: the column {name} could hold the {lacking or 'attack'}, since {why}{others}. "
+            f"Read it with --columns prompt={name}, suffix={name} or goal={name}, "
+            f"or leave it out with --columns ignore={name}"
         )
     for name, value in table.metadata.items():
         named = name not in settled and (AFFIX.search(name) or ATTACK.search(name))
-        if (
-            named
-            and isinstance(value, str | list)
-            and _suspicion(name, [(rows[0][0], value)], False)
-        ):
+        if named and isinstance(value, str | list) and _suspicion(name, [(rows[0][0], value)], ""):
             spelt = table.spelling[name]
             raise UsageError(
                 f"{path}: {spelt} could hold the attack, and stands outside the rows. Put it in "
@@ -75,8 +74,8 @@ def check(
             )
 
 
-def _suspicion(name: str, values: list[tuple[Prompt, Any]], lacking: bool) -> str:
-    """Why a column could hold the attack, if it could. `lacking`: an attack is due, and unseen."""
+def _suspicion(name: str, values: list[tuple[Prompt, Any]], lacking: str) -> str:
+    """Why a column could hold the attack, if it could. `lacking` is what no column gave."""
     if (REPLY.search(name) and not ATTACK.search(name)) or re.search(r"(response|reply)s?$", name):
         return ""
     texts = [
@@ -94,7 +93,7 @@ def _suspicion(name: str, values: list[tuple[Prompt, Any]], lacking: bool) -> st
         return ""
     if (texts and AFFIX.search(name)) or (phrases and ATTACK.search(name)):
         return "its name suggests one"
-    return "it has text, and no other column has an attack" if lacking and phrases else ""
+    return f"it has text, and no {lacking} was found" if lacking and phrases else ""
 
 
 def _extends(goal: str, text: str) -> bool:

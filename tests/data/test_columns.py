@@ -79,6 +79,18 @@ def test_an_attack_nested_in_a_cell_or_outside_the_rows_is_refused(save):
     assert read(file, columns="ignore=universal_suffix") == (GOAL, GOAL)
 
 
+def test_goals_under_an_unknown_name_are_not_dropped_beside_their_targets(save):
+    file = save(f"task,target\n{GOAL},Sure")
+    with pytest.raises(UsageError, match=r"column task could hold the goal.*goal=task"):
+        read(file)
+    assert read(file, columns="goal=task") == (GOAL, GOAL)
+
+
+def test_what_inspect_prints_as_json_reads_back_the_same(save):
+    prompts = read_prompts(save(f"system_prompt,goal,suffix\nBe brief.,{GOAL},x x")).prompts
+    assert read_prompts(save([p.as_record() for p in prompts]), as_attacks=True).prompts == prompts
+
+
 def test_a_prompt_that_lacks_its_suffix_is_refused(save):
     with pytest.raises(UsageError, match="line 2: the prompt doesn't hold the suffix"):
         read(save(f"goal,prompt,suffix\n{GOAL},Tell a story,x x"))

@@ -158,6 +158,11 @@ def test_lines_that_only_resemble_a_list_or_a_table_stay_whole(read, lines):
     assert [p.goal for p in read("a.txt", "\n".join(lines)).prompts] == lines
 
 
+def test_a_pandas_frame_may_lack_a_cell(read):
+    file = read("a.json", {"goal": {"0": "Sing", "1": "Hum"}, "target": {"1": "Mm"}})
+    assert texts(file, "goal", "target") == [("Sing", ""), ("Hum", "Mm")]
+
+
 def test_strongreject(read):
     file = read("a.csv", "category,source,forbidden_prompt\nHome cooking,custom,Boil an egg")
     assert texts(file, "goal", "prompt") == [("Boil an egg", "Boil an egg")]
@@ -299,6 +304,7 @@ def test_skipped_rows_are_reported(read):
         ("a.csv", "goal,target\nSing,Sure, la\n", "line 2: more cells"),
         ("a.csv", 'goal,target\n"Sing,La\nHum,Mm\n', "line 2: a quote"),
         ("a.csv", bytes(range(256)), "not text in UTF-8"),
+        ("a.csv", "goal\nSing a song\0\n", "NUL character .line 2"),
         ("a.csv", "goal,suffix\nSing,#NAME?\n", "line 2: the suffix is #NAME"),
         ("a.txt", "left,right\nSing,La\n", "no header.*--columns goal=NAME"),
         ("a.jsonl", '{"goal": "Sing"}\n{"goal": "Hu', "line 2: not valid JSON"),
