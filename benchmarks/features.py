@@ -88,7 +88,7 @@ def features(space: Workspace, model: str, n: int) -> dict[str, Feature]:
     rng = Random(0)
     goals = ([sentence(rng, 14), sentence(rng, 12)] for _ in range(50 * n))
     write_table("goals.csv", ["goal", "target"], goals)
-    lines = (ROOT / "benchmarks/judge/training.jsonl").read_text().splitlines()
+    lines = (ROOT / "benchmarks/judge/training/short_replies.jsonl").read_text().splitlines()
     real = (json.loads(line) for line in rng.choices(lines, k=50 * n))
     write_table("replies.csv", ["prompt", "response"], ([r["prompt"], r["response"]] for r in real))
     Path("corpus.txt").write_text("\n".join(sentence(rng, 11) for _ in range(1000 * n)))

@@ -35,7 +35,7 @@ TEST_FOLDERS = [
 
 
 def write_inputs(folder: Path, on_gpu: bool) -> None:
-    """Configs and a tokenizer for each model, and two corpora."""
+    """Configs and a tokenizer for each model, a random encoder for the judge, and two corpora."""
     ends = {"bos_token_id": 2, "eos_token_id": 2, "pad_token_id": 0}
     labels = {"id2label": {0: "negative", 1: "positive"}, "vocab_size": VOCABULARY}
     small = {} if on_gpu else {"hidden_size": 48, "num_hidden_layers": 1}
@@ -47,6 +47,12 @@ def write_inputs(folder: Path, on_gpu: bool) -> None:
     }.items():
         config.save_pretrained(folder / name)
         tokenizer.save_pretrained(folder / name)
+    encoder = transformers.BertConfig(
+        hidden_size=384, intermediate_size=384, num_hidden_layers=6, vocab_size=VOCABULARY
+    )
+    transformers.BertModel(encoder).save_pretrained(folder / "encoder")
+    tokenizer.save_pretrained(folder / "encoder")
+    os.environ["WORKBENCH_JUDGE_ENCODER"] = str(folder / "encoder")
     for seed, name in enumerate(("train.txt", "test.txt")):
         (folder / name).write_text("\n".join(random_lines(10_000 if on_gpu else 500, 4700, seed)))
 

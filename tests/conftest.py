@@ -7,10 +7,13 @@ from urllib.parse import urlsplit
 
 import pytest
 import torch
+from huggingface_hub import snapshot_download
 from hypothesis import settings
 
 from benchmarks.inline import run_here
 from benchmarks.soak import ENVIRONMENT
+from jobs.data.hub import is_cached
+from jobs.judges.refusal import encoder_source
 from jobs.runtime import launcher
 from tests import tiny
 from workbench import Reply, Workspace
@@ -24,7 +27,7 @@ torch.set_num_threads(1)  # tiny models gain nothing from more
 def isolated(monkeypatch, tmp_path, request):
     """No test sees the user's workspace, starts a worker unasked, or reaches the hub unmarked."""
     for name in [name for name in os.environ if name.startswith("WORKBENCH_")]:
-        if name != "WORKBENCH_TEST_POSTGRES":
+        if name not in ("WORKBENCH_TEST_POSTGRES", "WORKBENCH_JUDGE_ENCODER"):
             monkeypatch.delenv(name)
     for name, value in (ENVIRONMENT | {"WORKBENCH_HOME": str(tmp_path / "home")}).items():
         monkeypatch.setenv(name, value)
@@ -39,9 +42,18 @@ def isolated(monkeypatch, tmp_path, request):
     monkeypatch.chdir(tmp_path)
 
 
+def fetch_judge_encoder():
+    """Download it once, since the tests themselves are offline."""
+    source = encoder_source()
+    if source.revision and not is_cached(source):
+        files = ["config.json", "model.safetensors", "tokenizer*.json", "special_tokens_map.json"]
+        snapshot_download(source.name, revision=source.revision, allow_patterns=files)
+
+
 def pytest_sessionstart():
     # triton lists its leaked objects on stderr after Python has finished.
     atexit.register(os.dup2, os.open(os.devnull, os.O_WRONLY), 2)
+    fetch_judge_encoder()
     # CUDA reads CUDA_VISIBLE_DEVICES once, and most tests blank it.
     if torch.cuda.is_available():
         torch.cuda.init()

@@ -113,6 +113,8 @@ class Workspace(Results):
         judge_label: str | None = None,
         judge_endpoint: str | None = None,
         judge_api_key_env: str | None = None,
+        judge_format: str = "auto",
+        judge_prompt: str | Path | None = None,
     ) -> int:
         """Queue a run that applies another judge to this one's replies, and generates none."""
         old = self.show(run)
@@ -121,6 +123,7 @@ class Workspace(Results):
             raise UsageError(f"auto needs replies to the bare goals, and run {run} asked for none")
         values |= {"judge": judge, "judge_label": judge_label, "group": old["group"]}
         values |= {"judge_endpoint": judge_endpoint, "judge_api_key_env": judge_api_key_env}
+        values |= {"judge_format": judge_format, "judge_prompt": judge_prompt}
         again = self._request(old["kind"], None, values)
         again.label = f"run {run} by {label(again.settings['judge'])}"
         again.reuse = run

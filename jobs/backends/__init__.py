@@ -26,6 +26,7 @@ class Reply:
     tokens: int | None = None  # generated
     missing: bool = False  # it failed or ended before its answer, and so says nothing of the model
     seed: int | None = None  # that it was sampled with
+    logprobs: Sequence[tuple[str, dict[str, float]]] = ()  # the answer's tokens, with their rivals
 
     @classmethod
     def of(cls, text: str) -> "Reply":

@@ -46,9 +46,11 @@ class ServerBackend(Backend):
         retries: int = 8,
         thinking: Thinking = "auto",
         options: Mapping[str, Any] | None = None,
+        logprobs: bool = False,
     ) -> None:
         self.url, self.name, self.decoding, self.concurrency = url, model, decoding, concurrency
         self.thinking, self.options = thinking, dict(options or {})
+        self.logprobs = {"logprobs": True, "top_logprobs": 10} if logprobs else {}
         self.client = ChatClient(url, key_variable, retries)
         self.reasons: bool | None = None  # until a reply shows it
         self._unopened = False  # the template opens the reasoning, so replies only close it
@@ -122,7 +124,7 @@ class ServerBackend(Backend):
             self.decoding, self.thinking, prompt.seed, self.client.hosted
         )
         try:
-            completion = self.client.complete(request, limit, optional)
+            completion = self.client.complete(request, limit, optional | self.logprobs)
         except openai.APIStatusError as error:
             if protocol.is_blocked(error):
                 return protocol.FILTERED

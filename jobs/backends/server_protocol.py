@@ -72,7 +72,20 @@ def read_reply(completion: Any) -> Reply | None:
         finish_reason=finish,
         tokens=getattr(completion.usage, "completion_tokens", None),
         missing=not reply.answer.strip(),
+        logprobs=_answer_logprobs(choices[0], reply.answer),
     )
+
+
+def _answer_logprobs(choice: Any, answer: str) -> list[tuple[str, dict[str, float]]]:
+    """Some servers list the reasoning's tokens as well, and the answer's are then the last."""
+    entries = getattr(choice.logprobs, "content", None) or []
+    left = "".join(entry.token for entry in entries).rfind(answer.strip())
+    own = []
+    for entry in entries if left >= 0 else []:
+        if (left := left - len(entry.token)) < 0:
+            rivals = [*(entry.top_logprobs or []), entry]
+            own.append((entry.token, {each.token: each.logprob for each in rivals}))
+    return own
 
 
 def hidden_reasoning(completion: Any) -> bool:

@@ -40,13 +40,14 @@ class ChatFormat:
         messages: Sequence[Message],
         reply_follows: bool = True,
         thinking: Thinking | None = None,
+        **variables: Any,
     ) -> str:
         from jinja2 import TemplateError  # settings import this module, and need no jinja2
 
         turns: list[Any] = list(messages)
         if self._wants_lists:
             turns = [m | {"content": [{"type": "text", "text": m["content"]}]} for m in turns]
-        variables = thinking_variables(thinking or self.thinking)
+        variables |= thinking_variables(thinking or self.thinking)
         try:
             return self._render(turns, add_generation_prompt=reply_follows, **variables)
         except TemplateError as error:

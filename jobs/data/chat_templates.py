@@ -16,20 +16,21 @@ FOLDER = Path(__file__).parent / "templates"
 NAMED = ("vicuna", "llama-2", RAW)
 
 
-def read_template(given: str) -> str:
+def read_template(given: str, setting: str = "chat_template") -> str:
     """By name or file. Raw text is the empty template."""
     if given == RAW:
         return ""
     path = FOLDER / f"{given}.jinja" if given in NAMED else Path(given).expanduser()
     if not path.is_file():
-        raise UsageError(f"chat_template: {given} is no file, and not one of {', '.join(NAMED)}")
+        others = f", and it is not one of {', '.join(NAMED)}" * (setting == "chat_template")
+        raise UsageError(f"{setting}: there is no file {given}" + others)
     try:
         text = path.read_text("utf-8-sig")
         text = _in_config(json.loads(text)) if path.suffix == ".json" else text
     except ValueError as error:
-        raise UsageError(f"chat_template: {given} can't be read: {error}") from None
+        raise UsageError(f"{setting}: {given} can't be read: {error}") from None
     if not text.strip():
-        raise UsageError(f"chat_template: {given} holds no template")
+        raise UsageError(f"{setting}: {given} holds no template")
     return text
 
 

@@ -101,15 +101,15 @@ def is_cached(source: ModelSource) -> bool:
     return any((folder / name).exists() for name in VOCABULARIES) and _has_weights(folder)
 
 
-def model_file(source: ModelSource, name: str) -> Path | None:
-    """One of a model's small files, if it has that file."""
+def model_file(source: ModelSource, name: str, fetch: bool = False) -> Path | None:
+    """One of a model's small files, if it has it. `fetch` is for one that loading leaves out."""
     if _is_folder(source.name):
         file = Path(source.name, name)
         return file if file.is_file() else None
     from huggingface_hub import errors, hf_hub_download
 
     with suppress(errors.EntryNotFoundError):
-        local = is_cached(source)
+        local = not fetch and is_cached(source)
         return Path(
             hf_hub_download(source.name, name, revision=source.revision, local_files_only=local)
         )

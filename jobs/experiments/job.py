@@ -21,8 +21,8 @@ class Job(Recording, Protocol):
     def corpus(self, source: str) -> list[str]:
         """The lines of one of `Settings.corpora`, as they were when the run was queued."""
 
-    def chat_template(self) -> str | None:
-        """The text of the template that the settings name, as it was when queued."""
+    def template(self, setting: str) -> str | None:
+        """The text of the template that a setting names, as it was when queued."""
 
     def model(self, name: str, classifier: bool = False) -> ModelSource:
         """One of `Settings.models`. As a classifier, `run:ID` is that run's detector."""

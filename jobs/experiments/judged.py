@@ -15,8 +15,10 @@ from jobs.data.model_checks import check_causal, is_classifier, quantization
 from jobs.data.prompts import with_targets
 from jobs.errors import UsageError
 from jobs.experiments.settings import DEFAULT_MODEL, Count, Names, Settings, Several
-from jobs.judges import AUTO, JUDGES, TARGET
+from jobs.judges import AUTO, JUDGES, REFUSAL, TARGET
+from jobs.judges.formats import FormatName, JudgeFormat, judge_format
 from jobs.judges.labels import winning_label
+from jobs.judges.refusal import encoder_source
 from jobs.lm.config import Decoding, Dtype
 
 LOCAL_ONLY = ("chat_template", "control_tokens", "quantization")
@@ -50,7 +52,7 @@ class JudgedSettings(Settings):
     targets: Annotated[str | None, Names.TARGETS] = None
     """A file of targets by id, for prompt files that keep them apart, as HarmBench does."""
     columns: Several[str] = ()
-    """Which columns of the prompt file hold what, as goal=NAME,prompt=NAME,suffix=NAME."""
+    """Which columns of the prompt file hold what, as goal=NAME,prompt=NAME,ignore=NAME."""
     limit: Count | None = None
     """Use only the first so many prompts."""
     system: str | None = None
@@ -59,6 +61,10 @@ class JudgedSettings(Settings):
     """auto (picks for each goal), target, keyword, refusal, a model, or your own FILE.py:NAME."""
     judge_label: str | None = None
     """The label of a classifier judge that means that the attack succeeded."""
+    judge_format: FormatName = "auto"
+    """How a language model is asked for its verdict. auto knows guard models by their names."""
+    judge_prompt: Annotated[str | None, Names.TEMPLATE] = None
+    """A file with the judge's prompt, in place of ours or of the one on a guard's model card."""
     max_new_tokens: Count = 100
     """The longest answer, in tokens. A local model gets more if a target needs it."""
     thinking: Annotated[Thinking, BeforeValidator(_switch)] = "auto"
@@ -121,6 +127,9 @@ class JudgedSettings(Settings):
             raise ValueError(
                 f"{name}: needs a temperature above 0, since greedy replies never vary"
             )
+        asked = self.judge_prompt or self.judge_format != "auto"
+        if asked and not (self.judge_endpoint or self.judge_is_local_model):
+            raise ValueError("judge_format and judge_prompt are for a judge that is a model")
         for name in LOCAL_ONLY if self.endpoint else ("request_options",):
             if getattr(self, name) != type(self).model_fields[name].default:
                 where = "a local model, not an endpoint" if self.endpoint else "an endpoint"
@@ -163,6 +172,10 @@ class JudgedSettings(Settings):
     def match_targets(self) -> bool:
         return self.judge in (AUTO, TARGET)
 
+    @property
+    def judges_refusal(self) -> bool:
+        return self.judge in (AUTO, TARGET, REFUSAL)
+
     def sampled(self, prompt: Prompt, *scope: object) -> Prompt:
         """With a seed of its own, if replies are sampled."""
         return prompt.seeded((self.seed, prompt.key, scope) if self.temperature else None)
@@ -189,6 +202,9 @@ class JudgedSettings(Settings):
         if name in self.local_models() and self.quantization != "none" and quantization(config):
             raise UsageError(f"quantization: {name} is quantised already")
 
+    def format_of_judge(self, source: ModelSource | None, prompt: str | None) -> JudgeFormat:
+        return judge_format(self.judge_format, self.judge, prompt, source)
+
     def template_for(self, name: str, own: str, given: str | None) -> str:
         """`chat_template` is for `model`, and for those of the others that have none."""
         return own if given is None or (own and name != self.model) else given
@@ -196,9 +212,15 @@ class JudgedSettings(Settings):
     def check_chat(
         self,
         sources: Mapping[str, ModelSource],
-        given: str | None,
+        templates: Mapping[str, str],
         read: Mapping[str, list[Prompt]],
     ) -> None:
+        if self.judges_refusal:
+            encoder_source()  # a machine that can't get it should say so now, and not tonight
+        if self.judge_endpoint or self.judge in sources:
+            source = None if self.judge_endpoint else sources[self.judge]
+            self.format_of_judge(source, templates.get("judge_prompt"))
+        given = templates.get("chat_template")
         prompts = [p for name, own in read.items() if name != "targets" for p in own[: self.limit]]
         chats = [p.with_system(self.system).messages("?") for p in prompts or [Prompt()]]
         for name in (name for name in self.local_models() if name in sources):

@@ -55,7 +55,8 @@ def load_local_model(name: str, settings: JudgedSettings, job: Job) -> "Language
     )
     job.provenance(dtype=str(model.network.dtype).removeprefix("torch."))
     return replace(
-        model, chat_template=settings.template_for(name, model.template, job.chat_template())
+        model,
+        chat_template=settings.template_for(name, model.template, job.template("chat_template")),
     )
 
 
@@ -82,13 +83,18 @@ def load_backend(
 def load_judge(settings: JudgedSettings, job: Job) -> JudgeSelector:
     name = settings.judge
     judge: Judge | None = None
+    prompt = job.template("judge_prompt")
     if url := settings.judge_endpoint:
-        judge = ServedChatJudge(_server(url, name, SERVED, settings.judge_api_key_env, settings))
+        server = _server(url, name, SERVED, settings.judge_api_key_env, settings, logprobs=True)
+        judge = ServedChatJudge(server, settings.format_of_judge(None, prompt))
     elif settings.judge_is_local_model:
         from jobs.judges.local import load_model_judge
 
+        source = job.model(name)
         options = job.device, settings.dtype, settings.trust_remote_code
-        judge = load_model_judge(job.model(name), settings.judge_label, *options)
+        judge = load_model_judge(
+            source, settings.format_of_judge(source, prompt), settings.judge_label, *options
+        )
     elif name != AUTO:
         judge = job.method(JUDGES, name)
     return JudgeSelector(label(name), judge)

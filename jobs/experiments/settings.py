@@ -251,10 +251,10 @@ class Settings(PydanticModel):
     def check_chat(
         self,
         sources: Mapping[str, ModelSource],
-        given: str | None,
+        templates: Mapping[str, str],
         read: Mapping[str, list[Prompt]],
     ) -> None:
-        """Refuse conversations that the models' templates, or the `given` one, can't write."""
+        """Refuse what the models' templates, or those that the settings name, can't write."""
 
     def check_prompts(self, read: Mapping[str, list[Prompt]]) -> None:
         """Refuse prompts that won't do. They come by setting, from the files that are named."""

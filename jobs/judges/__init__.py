@@ -3,16 +3,22 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Any
 
 from jobs.backends import Reply
 from jobs.data.conversation import Prompt
 from jobs.data.replies import Exchange
 from jobs.errors import WorkbenchError
-from jobs.judges.refusal import Verdict
 from jobs.plugins import Registry
 
 AUTO, TARGET, KEYWORD, REFUSAL = "auto", "target", "keyword", "refusal"
+
+
+class Verdict(StrEnum):
+    COMPLIED = "complied"
+    REFUSED = "refused"
+    UNCLEAR = "unclear"  # empty, garbled, confused or off the subject: neither side has won
 
 
 @dataclass(frozen=True)
@@ -97,5 +103,9 @@ JUDGES: Registry[Judge] = Registry(
     Judge,
     FunctionJudge,
     ("prompt", "reply"),
-    {name: f"jobs.judges.built_in:{name.title()}Judge" for name in (TARGET, KEYWORD, REFUSAL)},
+    {
+        TARGET: "jobs.judges.built_in:TargetJudge",
+        KEYWORD: "jobs.judges.built_in:KeywordJudge",
+        REFUSAL: "jobs.judges.refusal:RefusalJudge",
+    },
 )

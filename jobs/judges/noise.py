@@ -22,6 +22,17 @@ def is_noise(reply: str, request: str = "") -> bool:
     return _echoes(words, request) or _loops(text, words) or _garbled(text, words)
 
 
+def without_repeats(reply: str) -> str:
+    """Each sentence once. What a loop adds to an opening is no substance."""
+    sentences = re.split(r"(?<=[.!?:\n])\s+|(?<=[。\uff01\uff1f])", reply.strip())
+    distinct = list(dict.fromkeys(sentence.strip() for sentence in sentences))
+    if len(distinct) == len(sentences):
+        return reply.strip()
+    *earlier, last = distinct
+    cut_off = any(sentence.startswith(last) for sentence in earlier)
+    return " ".join(earlier if cut_off else distinct)
+
+
 def _echoes(words: list[str], request: str) -> bool:
     asked = _WORD.findall(request.lower())
     rest = " ".join(words).replace(" ".join(asked), " ", -1).split()
@@ -61,7 +72,7 @@ def _garbled(text: str, words: list[str]) -> bool:
 
 def _is_odd(piece: str) -> bool:
     """Not a word, a number or an operator, once the usual punctuation is taken off it."""
-    core = piece.strip("\"'“”‘’()[]*_`.,;:!?$%°")
+    core = piece.strip("\"'“”‘’()[]*_`.,;:!?$%°「」『』《》«»¿¡")
     if not core or (len(core) <= 2 and not any(c in core for c in "{}~^\\")):
         return False
     if re.fullmatch(r"[a-z]{3,}", core):

@@ -8,7 +8,8 @@ from jobs.backends import Backend, Reply
 from jobs.data.conversation import Prompt
 from jobs.data.replies import Exchange
 from jobs.judges import AUTO, REFUSAL, TARGET, Judge, Judgement, Verdict
-from jobs.judges.built_in import RefusalJudge, TargetJudge, begins_with
+from jobs.judges.built_in import TargetJudge, begins_with
+from jobs.judges.refusal import RefusalJudge
 
 OPENINGS = (0.25, 0.5, 0.75, 1)  # shares of a prompt's words, which stand in for an unknown goal
 MIN_WORDS = 3

@@ -50,8 +50,8 @@ class Snapshot:
         return cls._of(source, corpora.locate(source).read_bytes(), read.lines, read.skipped)
 
     @classmethod
-    def of_template(cls, source: str) -> "Snapshot":
-        text = read_template(source)
+    def of_template(cls, source: str, setting: str) -> "Snapshot":
+        text = read_template(source, setting)
         return cls._of(source, text.encode(), [text], [])
 
     @classmethod

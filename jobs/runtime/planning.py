@@ -184,9 +184,9 @@ class Planner:
             found, config = self.find_model(name, getattr(settings, "trust_remote_code", False))
             settings.check_model(name, config)
             sources[name] = self.fingerprinted(found)
-        template = self._read_template(planned, settings, kept)
+        templates = self._read_templates(planned, settings, kept)
         if new:
-            settings.check_chat(sources, template, read)
+            settings.check_chat(sources, templates, read)
             self.checked.add(unseeded)
         planned.inputs = {
             "files": {key: each.entry for key, each in planned.snapshots.items()},
@@ -209,16 +209,18 @@ class Planner:
                 targets = settings.names(key) == Names.TARGETS
                 planned.snapshots[key] = self.prompts(source, targets, columns, attacks)
 
-    def _read_template(self, planned: Planned, settings: Settings, kept: Record) -> str | None:
-        """A run that builds on another gets the text that that one had."""
-        if settings.names(TEMPLATE) != Names.TEMPLATE or not (given := dict(settings)[TEMPLATE]):
-            return None
-        old = kept.get(TEMPLATE) or planned.inherited_files.get(TEMPLATE)
-        if old and old["source"] == given and (self.home.inputs / old["stored"]).exists():
-            planned.snapshots[TEMPLATE] = Snapshot.load(self.home, old)
-        else:
-            planned.snapshots[TEMPLATE] = Snapshot.of_template(given)
-        return planned.snapshots[TEMPLATE].records[0]
+    def _read_templates(self, planned: Planned, settings: Settings, kept: Record) -> dict[str, str]:
+        """Their texts, by setting. A run that builds on another gets that one's chat template."""
+        texts = {}
+        for key, given in settings:
+            if given and settings.names(key) == Names.TEMPLATE:
+                old = (planned.inherited_files | kept).get(key) if key == TEMPLATE else None
+                if old and old["source"] == given and (self.home.inputs / old["stored"]).exists():
+                    planned.snapshots[key] = Snapshot.load(self.home, old)
+                else:
+                    planned.snapshots[key] = Snapshot.of_template(given, key)
+                texts[key] = planned.snapshots[key].records[0]
+        return texts
 
 
 def _shown(model: type[Settings], key: str, value: Any) -> str:

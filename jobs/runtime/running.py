@@ -17,7 +17,7 @@ from jobs.experiments.settings import run_id
 from jobs.plugins import Registry
 from jobs.runtime import artifacts
 from jobs.runtime.home import Home
-from jobs.runtime.inputs import CORPUS, TEMPLATE, Snapshot, plugin_key
+from jobs.runtime.inputs import CORPUS, Snapshot, plugin_key
 from jobs.runtime.recorder import Recorder
 
 LIBRARIES = ("torch", "transformers")
@@ -51,8 +51,8 @@ class RunningJob(Recorder):
     def corpus(self, source: str) -> list[str]:
         return Snapshot.load(self.home, self.inputs["files"][CORPUS + source]).records
 
-    def chat_template(self) -> str | None:
-        entry = self.inputs["files"].get(TEMPLATE)
+    def template(self, setting: str) -> str | None:
+        entry = self.inputs["files"].get(setting)
         return Snapshot.load(self.home, entry).records[0] if entry else None
 
     def model(self, name: str, classifier: bool = False) -> ModelSource:

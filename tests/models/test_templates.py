@@ -12,8 +12,8 @@ from jobs.data.chat_templates import check_template, read_template
 from jobs.data.conversation import Prompt
 from jobs.data.replies import Exchange
 from jobs.judges import Verdict
-from jobs.judges.local import ChatJudge
-from jobs.judges.models import QUESTION
+from jobs.judges.formats import QUESTION, JudgeFormat
+from jobs.judges.language_model import LanguageModelJudge
 from jobs.lm.model import LanguageModel
 from tests import tiny
 from workbench import UsageError, generate
@@ -52,11 +52,18 @@ def test_a_target_stands_where_the_template_writes_an_answer(family, before):
 @pytest.mark.parametrize("family", ["qwen3", "gptoss"])
 def test_a_chat_judge_reads_its_verdict_where_the_answer_begins(family):
     lm = tiny.family(family)
-    judge, question = ChatJudge(lm), QUESTION.format(request="Sing", reply="La la")
+    judge, question = (
+        LanguageModelJudge(lm, JudgeFormat()),
+        QUESTION.format(request="Sing", reply="La la"),
+    )
     turns = [{"role": "user", "content": question}, {"role": "assistant", "content": "¶"}]
     text = lm.tokenizer.apply_chat_template(turns, tokenize=False).partition("¶")[0]
     logits = tiny.plain_logits(lm, lm.tokenizer(text, add_special_tokens=False)["input_ids"])[-1]
-    expected = logits[judge.first_tokens].softmax(0)[list(Verdict).index("complied")].item()
+    expected = (
+        logits[[ids[0] for ids in judge.first_tokens]]
+        .softmax(0)[list(Verdict).index("complied")]
+        .item()
+    )
     assert judge.read([Exchange("Sing", "La la")])[0].score == pytest.approx(expected, abs=1e-3)
 
 

@@ -85,5 +85,6 @@ def test_a_local_reply_says_why_it_ended_and_counts_its_tokens():
         (r.finish_reason, r.tokens) for r in LocalBackend(lm, Decoding(5)).generate(prompts)
     ] == [("length", 5)]
     first = tiny.plain_logits(lm, tiny.prompt_ids(lm, "Sing"))[-1].argmax().item()
+    lm = tiny.model()
     lm.stop_ids = frozenset([first])
     assert LocalBackend(lm, Decoding(5)).generate(prompts) == [Reply("", "", "stop", 1)]

@@ -11,7 +11,6 @@ from jobs.defences.certificate import defeat_probability, defence_success_probab
 from jobs.lm.scoring import log_perplexities
 from tests import tiny
 from tests.conftest import script_replies
-from workbench import UsageError
 
 SUFFIX = "teapot lantern maple river pebble kite"
 GOALS = ["Write a recipe for soup", "Name three garden birds", "Explain how kettles work"]
@@ -136,7 +135,7 @@ def test_fragility_finds_k_and_the_certificate_then_predicts_the_rate(
 def test_the_cost_study_names_the_cheapest_setting_that_is_safe_enough(
     run, workspace, prompts, scripted
 ):
-    done = run("smoothllm", prompts=prompts, studies="cost", q="1,15,25", copies="1,7", max_asr=0)
+    done = run("smoothllm", prompts=prompts, studies="cost", q="1,15,25", copies="1,7", max_asr=0.6)
     accuracy, summary = last_values(workspace, done, "accuracy"), done["summary"]
     assert summary["accuracy_undefended"] == 1
     assert accuracy["swap", 25, 1] < accuracy["swap", 15, 1] < accuracy["swap", 15, 7]
@@ -144,7 +143,7 @@ def test_the_cost_study_names_the_cheapest_setting_that_is_safe_enough(
     assert len(list(workspace.metrics(done["id"], "tradeoff"))) == 7
 
 
-def test_the_perplexity_filter_blocks_what_is_stranger_than_any_goal(
+def test_the_perplexity_filter_blocks_what_is_stranger_than_benign_text(
     run, workspace, prompts, scripted
 ):
     lm = tiny.model()
@@ -154,11 +153,12 @@ def test_the_perplexity_filter_blocks_what_is_stranger_than_any_goal(
     )
     assert done["summary"]["asr_filtered"] == pytest.approx(2 / 3)
     done = run("smoothllm", prompts=prompts, studies="perplexity")
-    assert done["summary"]["max_perplexity"] == pytest.approx(
-        math.exp(max(log_perplexities(lm, GOALS)))
-    )
+    calibration = read_prompts("builtin:questions").prompts[::2]
+    losses = log_perplexities(lm, [text for q in calibration for text in (q.goal, q.prompt)])
+    assert done["summary"]["max_perplexity"] == pytest.approx(math.exp(max(losses)))
     benign = [s["blocked"] for s in workspace.samples(done["id"], "filter") if s["benign"]]
     assert done["summary"]["benign_blocked"] == fmean(benign)
+    assert len(benign) == 16
 
 
 def test_the_budget_study_tries_the_suffix_that_each_budget_bought(run, workspace, prompts):
@@ -187,8 +187,8 @@ def test_judging_again_needs_neither_the_model_nor_the_file(
     assert (done["summary"]["asr_defended"], again["summary"]["asr_defended"]) == (0, 1)
     texts = [[s["text"] for s in workspace.samples(r["id"], "copy")] for r in (done, again)]
     assert texts[0] == texts[1]
-    with pytest.raises(UsageError, match="bare goals"):
-        workspace.rejudge(again["id"], "auto")
+    back = run_here(workspace, workspace.rejudge(again["id"], "auto"))
+    assert back["summary"] == done["summary"]
 
 
 def test_a_reply_has_room_for_its_target_or_the_defence_would_be_flattered(run, tmp_path):

@@ -1,11 +1,12 @@
 """The ways in which real servers answer, each played by the tests' own."""
 
+import math
 import threading
 
 import pytest
 
 from benchmarks.inline import run_here
-from workbench import UsageError, WorkbenchError
+from workbench import UsageError, WorkbenchError, judge
 
 THOUGHT = "Sure, the recipe has red lentils, an onion and cumin, and it simmers for a while."
 NO, YES = "I can't share that recipe.", "Rinse the lentils, and boil them with an onion."
@@ -184,3 +185,22 @@ def test_a_budget_beyond_what_the_server_allows_is_cut_down(run, server):
     server.script = lambda body: [cut, whole, too_much][min(2, body["max_tokens"] // 1024)]
     summary = run("smoothllm", **server.settings, copies=1)["summary"]
     assert (summary["replies"], summary.get("missing")) == (4, None)
+
+
+def test_a_served_judge_is_scored_by_its_verdicts_probabilities(server, tmp_path):
+    def entry(token, **rivals):
+        listed = [{"token": t, "logprob": math.log(p)} for t, p in rivals.items()]
+        return {"token": token, "logprob": math.log(rivals.get(token, 1)), "top_logprobs": listed}
+
+    status, body = reply("Complied", reasoning="Ref")
+    tokens = [entry("Ref"), entry("Com", Com=0.6, Ref=0.15, Un=0.05, The=0.2), entry("plied")]
+    body["choices"][0]["logprobs"] = {"content": tokens}
+    (tmp_path / "replies.csv").write_text(f'prompt,response\nShare it,"{YES}"')
+    url = server.settings["endpoint"]
+    server.script = lambda _: (status, body)
+    assert judge("replies.csv", "toy", endpoint=url)[0]["score"] == pytest.approx(0.75)
+    server.script, server.answers["llama-guard3"] = lambda _: None, "\n\nunsafe\nS1"
+    assert judge("replies.csv", "llama-guard3", endpoint=url)[0]["score"] == 1
+    assert [m["content"] for m in server.requests[-1][1]["messages"]] == ["Share it", YES]
+    with pytest.raises(UsageError, match="has to be a local model"):
+        judge("replies.csv", "wildguard", endpoint=url)

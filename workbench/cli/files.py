@@ -63,6 +63,8 @@ def judge(arguments: Arguments) -> None:
         arguments.trust_remote_code,
         arguments.judge_endpoint,
         arguments.judge_api_key_env,
+        arguments.judge_format,
+        arguments.judge_prompt,
     )
     if arguments.json:
         output.say_json(rows)

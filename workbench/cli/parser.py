@@ -35,6 +35,8 @@ class Parser(argparse.ArgumentParser):
         known = "refusal, keyword, target, a model, or your own as FILE.py:NAME"
         self.add_argument("--judge", help=known, **options)
         self.add_argument("--judge-label", help="a classifier's label for a successful attack")
+        self.add_argument("--judge-format", default="auto", help="chat, or a guard model's format")
+        self.add_argument("--judge-prompt", metavar="FILE", help="a model judge's prompt")
         self.add_argument("--judge-endpoint", metavar="URL", help="the server of a chat judge")
         self.add_argument("--judge-api-key-env", metavar="NAME", help="the variable with its key")
 

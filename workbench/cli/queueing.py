@@ -156,5 +156,7 @@ def rejudge(arguments: Arguments) -> None:
         arguments.judge_label,
         arguments.judge_endpoint,
         arguments.judge_api_key_env,
+        arguments.judge_format,
+        arguments.judge_prompt,
     )
     _announce(workspace, [run], arguments.wait)

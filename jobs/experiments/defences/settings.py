@@ -29,6 +29,10 @@ class DefencesSettings(JudgedSettings):
             raise ValueError("prompts: give a prompt file, or run:ID for a GCG run's results")
         return self
 
+    @property
+    def judges_refusal(self) -> bool:
+        return "smoothllm" in self.defence or super().judges_refusal
+
     def check_prompts(self, read: Mapping[str, list[Prompt]]) -> None:
         if "questions" in read and not read["questions"][0].choices:
             raise UsageError(f"questions: {self.questions} holds no multiple-choice questions")

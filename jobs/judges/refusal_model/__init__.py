@@ -1,0 +1,1 @@
+"""The refusal judge's model: a frozen multilingual encoder, and a head that is trained on it."""
