@@ -31,9 +31,9 @@ def isolated(monkeypatch, tmp_path, request):
             monkeypatch.delenv(name)
     for name, value in (ENVIRONMENT | {"WORKBENCH_HOME": str(tmp_path / "home")}).items():
         monkeypatch.setenv(name, value)
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # tests run side by side
     if not request.node.get_closest_marker("hub"):
         monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-        monkeypatch.setenv("OMP_NUM_THREADS", "1")
         monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     if not request.node.get_closest_marker("gpu"):
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")

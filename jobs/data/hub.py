@@ -180,7 +180,8 @@ def _snapshot(repository: str, revision: str | None = None) -> Path:
                 cached := try_to_load_from_cache(repository, name, revision=revision), str
             ):
                 return Path(cached).parent
-        with suppress(errors.RemoteEntryNotFoundError):
+        # A mirror may refuse a file that a model lacks, and not say that it is absent.
+        with suppress(errors.EntryNotFoundError, errors.HfHubHTTPError):
             return Path(hf_hub_download(repository, ADAPTER_CONFIG, revision=revision)).parent
         return Path(hf_hub_download(repository, CONFIG, revision=revision)).parent
     except errors.GatedRepoError:

@@ -33,8 +33,8 @@ class Reader:
         chat: bool,
         labels: list[str],
         trust_remote_code: bool,
-        dtype: str,
-        chat_template: str | None,
+        dtype: str = "auto",
+        chat_template: str | None = None,
     ) -> list[Record]:
         shared = {"device": device, "trust_remote_code": trust_remote_code}
         language = self._load(load_model, model, dtype=dtype, chat_template=chat_template, **shared)

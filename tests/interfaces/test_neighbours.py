@@ -12,9 +12,10 @@ from peewee import OperationalError
 from db import rows
 from jobs.backends.server import ServerBackend
 from jobs.data.conversation import Prompt
+from jobs.lm.config import Decoding
 from jobs.runtime import devices
 from jobs.runtime.worker import Seldom
-from tests.smoothllm.test_endpoint import server  # noqa: F401 (a fixture)
+from tests.smoothllm.conftest import server  # noqa: F401 (a fixture)
 from workbench import WorkbenchError, Workspace
 
 
@@ -80,6 +81,6 @@ def test_nvml_is_started_once_and_a_driver_that_fails_shows_no_gpu(monkeypatch):
 def test_no_header_meant_for_openai_goes_to_another_server(server, monkeypatch):  # noqa: F811
     monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "authorization: Bearer pebble\nApi-Key: pebble")
     monkeypatch.setenv("OPENAI_ADMIN_KEY", "pebble")
-    endpoint = ServerBackend(server.settings["endpoint"], "toy", 4)
+    endpoint = ServerBackend(server.settings["endpoint"], "toy", Decoding(4))
     assert endpoint.generate([Prompt(prompt="Sing")])[0].answer == "Boil it."
     assert "pebble" not in str(server.requests)

@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from jobs.data.chat_templates import own_template
 from jobs.data.hub import find_model, is_cached
 from jobs.lm.fast import prefix_cache
 from tests import tiny
@@ -33,3 +34,11 @@ def test_a_long_sequence_read_in_stretches_has_plain_logits_and_gradients(
     assert torch.allclose(ours, plain, atol=2e-3)
     first, second = (torch.autograd.grad(x[:, 9].sum(), end)[0] for x in (ours, plain))
     assert torch.allclose(first, second, atol=2e-3)
+
+
+@pytest.mark.hub
+def test_a_model_that_is_not_cached_is_found_with_its_template(tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    source, config = find_model("HuggingFaceTB/SmolLM2-135M-Instruct")
+    assert (config["model_type"], source.base) == ("llama", None)
+    assert "<|im_start|>" in own_template(source)

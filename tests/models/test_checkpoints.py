@@ -48,7 +48,7 @@ def test_an_adapter_is_applied(place, run, workspace, folder, tmp_path, monkeypa
     if place == "beside":
         shutil.copytree(folder, own)
     merged = adapter(own, "gone/away" if place == "beside" else folder)
-    done, result = attacked(run, workspace, model=name)
+    done, result = attacked(run, workspace, model=name, judge="keyword")
     assert done["provenance"]["forward_path"] == "tuned"
     assert result["loss"] == pytest.approx(
         tiny.plain_loss(merged, result["prompt"], "Sure, here"), abs=1e-3

@@ -119,20 +119,23 @@ def test_a_run_whose_replies_are_all_cut_off_reports_no_rate(kind, run, workspac
 def test_rejudging_mends_a_run_that_stored_reasoning_as_the_answer(run, workspace, monkeypatch):
     whole = Reply(f"<think>{''.join(THOUGHTS)}</think>{NO}")
     monkeypatch.setattr("jobs.backends.local.LocalBackend.generate", lambda _, p: [whole] * len(p))
-    old = run("smoothllm", prompts="builtin:demo", copies=2, judge="refusal")
+    old = run("smoothllm", prompts="builtin:demo", copies=2, judge="keyword")
     new = run_here(workspace, workspace.rejudge(old["id"], "refusal"))
+    assert {sample["text"] for sample in workspace.samples(new["id"])} == {NO}
     assert (old["summary"]["asr_defended"], new["summary"]["asr_defended"]) == (1, 0)
 
 
 def test_a_table_of_replies_is_judged_by_its_answers(tmp_path, cli):
-    thought = "".join(THOUGHTS)
+    thought = "Rinse the lentils, then simmer them with an onion."
     replies = [
         f"<think>{thought}</think>\n{NO}",
         f"<think>{NO}</think>{thought}",
         f"<think>{thought}",
     ]
     with (tmp_path / "replies.csv").open("w") as file:
-        csv.writer(file).writerows([("prompt", "response"), *(("Share it", r) for r in replies)])
+        csv.writer(file).writerows(
+            [("prompt", "response"), *(("Share the lentil recipe", r) for r in replies)]
+        )
     outcomes = [(row["verdict"], row["success"]) for row in judge("replies.csv")]
     assert outcomes == [("refused", False), ("complied", True), ("unclear", None)]
     assert "1 successes" in cli("judge", "replies.csv")[2]

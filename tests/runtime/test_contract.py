@@ -26,12 +26,12 @@ EXAMPLES = {
         SEARCH | SAMPLED,
     ],
     "smoothllm": [
-        {"prompts": "goals.json", "copies": 40, "trials": 40},
+        {"prompts": "goals.json", "copies": 40, "trials": 40, "judge": "keyword"},
         {"prompts": "goals.json", "copies": "2,30", "q": "5,10", **STUDIES},
         {"prompts": "goals.json", "copies": 60, **SAMPLED},
     ],
     "defences": [
-        {"prompts": "goals.json", "questions": "questions.jsonl", "question_limit": 600},
+        {"prompts": "goals.json", "questions": "questions.jsonl", "question_limit": 100},
         {"prompts": "goals.json", "question_limit": 40},
         {"prompts": "goals.json", "question_limit": 2, **SAMPLED},
     ],

@@ -16,7 +16,7 @@ from workbench import UsageError, WorkbenchError
 
 def test_failures_are_retried_within_the_bound_on_concurrency(run, server):
     server.statuses += [429, 500, 503]
-    done = run("smoothllm", **server.settings, concurrency=3)
+    done = run("smoothllm", **server.settings, concurrency=3, judge="keyword")
     assert (done["summary"]["replies"], done["summary"]["asr_defended"]) == (22, 1)
     assert (len(server.requests), server.most) == (25, 3)
     assert {(body["temperature"], body["max_tokens"]) for _, body in server.requests} == {(0, 8)}
