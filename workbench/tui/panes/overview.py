@@ -107,7 +107,7 @@ class Overview(Pane):
     def _line(self, result: Result, width: int) -> Content:
         leads_on = result.headline.role and self.numbers.has_focus
         return row(
-            cell(result.headline.label, min(self._labels, width // 2) + 1),
+            cell(result.headline.label, min(self._labels, max(width // 2, width - 30)) + 1),
             plain(result.text.ljust(5), "bold $text-accent" if result.headline.rate else "bold"),
             plain(f" {result.interval}", MUTED),
             plain("›" * bool(leads_on), "$text-primary"),
