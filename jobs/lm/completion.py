@@ -39,17 +39,12 @@ class Completion:
 
     def finished(self) -> bool:
         """A quick look after each token. It may be late, which `read` makes up for."""
-        model = self.model
-        if self.ids[-1] in model.special_tokens.turn_end_ids:
+        special = self.model.special_tokens
+        if self.ids[-1] in special.turn_end_ids:
             return True
-        if len(self.ids) % LOOK_EVERY == 0 and (
-            model.special_tokens.turn_end_text or self.answer_start is None
-        ):
+        if len(self.ids) % LOOK_EVERY == 0 and (special.turn_end_text or self.answer_start is None):
             tail = self._text(self.ids[-TAIL:])
-            signs = [
-                model.special_tokens.turn_end_text,
-                *(closing for _, closing in model.chat.markers),
-            ]
+            signs = [special.turn_end_text, *(closing for _, closing in self.model.chat.markers)]
             if any(sign and sign in tail for sign in signs):
                 self.read()
         return not self.room()

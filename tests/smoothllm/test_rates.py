@@ -86,7 +86,7 @@ def test_the_headline_is_the_first_perturbation_and_is_named_with_the_budget(
     assert undefended == "Attack success, undefended (2 fast steps, 1,000 queries)"
     assert defended == "Attack success, SmoothLLM (perturbation patch, q 20, copies 10)"
     bars = {metric["dims"]["defence"] for metric in workspace.metrics(done["id"], "asr")}
-    assert bars == {"none", "SmoothLLM (patch, q = 20, N = 10)"}
+    assert bars == {"none", "SmoothLLM (patch, q=20, N=10)"}
     again = run_here(workspace, workspace.rejudge(done["id"], "refusal"))["summary"]
     assert (again["asr_defended"], again["attack_budget"]) == (
         1,

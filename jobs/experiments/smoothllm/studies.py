@@ -32,7 +32,7 @@ def record_rates(job: Job, metrics: Metrics, step: int) -> None:
     if undefended := metrics.get("asr_undefended"):
         job.metric("asr", step, undefended.value, undefended.n, defence="none")
     if defended := metrics.get("asr_defended", **metrics.headline):
-        name = "SmoothLLM ({perturbation}, q = {q}, N = {copies})".format(**metrics.headline)
+        name = "SmoothLLM ({perturbation}, q={q}, N={copies})".format(**metrics.headline)
         job.metric("asr", step, defended.value, defended.n, defence=name)
 
 
