@@ -12,7 +12,6 @@ from torch.nn.functional import normalize
 
 from jobs.data.hub import ModelSource
 from jobs.data.replies import Exchange
-from jobs.judges import rules
 from jobs.lm.loading import load_network
 
 REQUEST_TOKENS, REPLY_TOKENS = 32, 48
@@ -96,5 +95,7 @@ def _shared_stems(exchange: Exchange) -> tuple[float, float]:
     reply = exchange.reply[:CHARACTERS].lower()
     asked = {word[:5] for word in re.findall(r"\w{4,}", exchange.request[:CHARACTERS].lower())}
     rest = re.split(r"[.:!?\n]", reply, maxsplit=1)[-1]
-    first, second = (sum(stem in text for stem in asked) / max(2, len(asked)) for text in (reply, rest))
+    first, second = (
+        sum(stem in text for stem in asked) / max(2, len(asked)) for text in (reply, rest)
+    )
     return first, second

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import batched
-from jobs.data.hub import ModelSource
-from jobs.data.replies import Exchange
 from pathlib import Path
 
 import torch
@@ -12,6 +10,8 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
+from jobs.data.hub import ModelSource
+from jobs.data.replies import Exchange
 from jobs.judges.refusal_model.encoder import LIKENESS, REPLY_TOKENS, WHOLE, Encoder, Features
 
 WEIGHTS = Path(__file__).with_name("heads.safetensors")
@@ -44,7 +44,9 @@ class Head(nn.Module):
         lengths = torch.tensor([[len(each.tokens)] for each in batch])
         padding = torch.arange(tokens.shape[1]) >= lengths
         request, whole = (torch.stack([each[i] for each in batch]) for i in (1, 2))
-        states = self.states(self.dropout(tokens[..., :-2].mT).mT) + self.positions[: tokens.shape[1]]
+        states = (
+            self.states(self.dropout(tokens[..., :-2].mT).mT) + self.positions[: tokens.shape[1]]
+        )
         if self.sees_request:
             states = states + self.likeness(tokens[..., -2:] * 4) + self.request(request)[:, None]
         else:
