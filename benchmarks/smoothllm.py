@@ -69,7 +69,7 @@ def ours(
         run_here(workspace, run, model.device.type)
         seconds, by_prompt = time.perf_counter() - start, defaultdict(list)
         for sample in workspace.samples(run):
-            if sample["role"] != "vote":
+            if sample["role"] in ("undefended", "copy"):
                 by_prompt[sample["key"]].append(sample)
     return seconds, list(by_prompt.values())
 
