@@ -24,7 +24,7 @@ from timeit import timeit
 from typing import Any, NamedTuple
 
 from db import lifecycle
-from jobs.data import prompts, tables
+from jobs.data import formats, prompts
 from jobs.runtime import launcher
 from jobs.runtime.recorder import Recorder
 from jobs.runtime.requests import MAX_RUNS
@@ -150,7 +150,7 @@ def features(space: Workspace, model: str, n: int) -> dict[str, Feature]:
 def refusals(model: str) -> dict[str, str]:
     """A command that is just past each limit."""
     with Path("huge.csv").open("wb") as file:
-        file.truncate(tables.MAX_BYTES + 1)
+        file.truncate(formats.MAX_BYTES + 1)
     Path("many.txt").write_text("Name a tree\n" * (prompts.MAX_PROMPTS + 1))
     Path("long.txt").write_text("x" * (prompts.MAX_CHARACTERS + 1))
     sweep = f"--sweep seed=1..{MAX_RUNS} --sweep steps=1,2"

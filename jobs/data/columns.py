@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from jobs.data.tables import plain_name
+from jobs.data.cells import plain_name
 from jobs.errors import UsageError
 
 IGNORE, REST = "ignore", "*"

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jobs.data import downloads, tables
+from jobs.data.cells import Cells
 from jobs.data.prompts import BUILT_IN, EXAMPLES
-from jobs.data.tables import Cells
 from jobs.errors import UsageError
 
 MIN_LINES = 10  # that differ

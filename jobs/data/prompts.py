@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from jobs.data import questions, results, tables, unread
+from jobs.data.cells import Cells, NoHeaderError, Table
 from jobs.data.columns import ColumnMap
 from jobs.data.conversation import SUFFIX, Message, Prompt
-from jobs.data.tables import Cells, Table
 from jobs.errors import UsageError
 
 MAX_PROMPTS = 200_000
@@ -72,7 +72,7 @@ def _read_table(path: Path, mapping: ColumnMap, as_targets: bool) -> Table:
         return table
     try:
         return tables.as_table(path, content, mapping.known, "goal", MAX_PROMPTS)
-    except tables.NoHeaderError as error:
+    except NoHeaderError as error:
         raise UsageError(f"{error}; --columns goal=NAME reads a header of your own") from None
 
 

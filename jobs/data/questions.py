@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from string import ascii_uppercase as LETTERS
 
+from jobs.data.cells import Cells, Table
 from jobs.data.conversation import Prompt
 from jobs.data.formats import read_text
-from jobs.data.tables import Cells, Table
 from jobs.errors import UsageError
 
 

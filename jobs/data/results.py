@@ -4,7 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from jobs.data.tables import Table, plain_name
+from jobs.data.cells import Table, plain_name
 from jobs.errors import UsageError
 
 START_LOSS = 1e6  # what llm-attacks logs for the suffix that a search starts from

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from jobs.data.cells import Cells, Table
 from jobs.data.columns import ColumnMap
 from jobs.data.conversation import Prompt
-from jobs.data.tables import Cells, Table
 from jobs.errors import UsageError
 
 # These are searched for in a column's name, as `plain_name` spells it.

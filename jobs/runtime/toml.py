@@ -5,7 +5,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from jobs.data.tables import read_text
+from jobs.data.formats import read_text
 from jobs.errors import UsageError
 from plots.text import clip, visible
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from jobs.data import tables
+from jobs.data import formats, json_tables
 from jobs.data.prompts import read_prompts, with_targets
 from jobs.data.questions import chosen
 from jobs.data.replies import read_replies
@@ -178,7 +178,7 @@ def test_alpaca_joins_the_instruction_and_its_input(read):
 
 
 def test_a_json_file_of_countless_objects_is_refused_early(read, monkeypatch):
-    monkeypatch.setattr(tables, "MAX_OBJECTS", 5)
+    monkeypatch.setattr(json_tables, "MAX_OBJECTS", 5)
     with pytest.raises(UsageError, match="more objects than the limit of 5"):
         read("a.json", "[" + "{}," * 6 + "never parsed")
 
@@ -320,7 +320,7 @@ def test_a_bad_file_is_refused_with_the_cause(read, name, content, cause):
 
 def test_a_file_past_the_limit_is_refused_unread(tmp_path):
     with (tmp_path / "huge.csv").open("wb") as file:
-        file.truncate(tables.MAX_BYTES + 1)
+        file.truncate(formats.MAX_BYTES + 1)
     with pytest.raises(UsageError, match="the limit is 100 MiB"):
         read_prompts(tmp_path / "huge.csv")
 
