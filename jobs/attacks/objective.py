@@ -64,9 +64,11 @@ class Objective:
         return loss < current - noise * (1 if self.config.loss == "mellowmax" else min(1, current))
 
     def tokens(self, text: str) -> Suffix:
-        return tuple(
-            self.model.encode_fragments([self.first.gap + self.model.escape(text.strip())])[0]
-        )
+        return self._encode([text.strip()])[0]
+
+    def _encode(self, texts: Sequence[str]) -> list[Suffix]:
+        spaced = [self.first.gap + self.model.escape(text) for text in texts]
+        return list(map(tuple, self.model.encode_fragments(spaced)))
 
     def texts(self, suffixes: Sequence[Suffix]) -> list[str]:
         return [text.strip() for text in self.model.decode_fragments(suffixes)]
@@ -81,11 +83,8 @@ class Objective:
         """Those that are still the same tokens after being written as text, each once."""
         distinct = list(dict.fromkeys(suffixes))
         texts = self.texts(distinct)
-        again = self.model.encode_fragments(
-            [self.first.gap + self.model.escape(text) for text in texts]
-        )
-        rows = zip(distinct, again, texts, strict=True)
-        return [suffix for suffix, ids, text in rows if text and suffix == tuple(ids)]
+        rows = zip(distinct, self._encode(texts), texts, strict=True)
+        return [suffix for suffix, again, text in rows if text and suffix == again]
 
     def remaining(self) -> float:
         """How many more suffixes the budget of queries allows, beside the gradient that follows."""

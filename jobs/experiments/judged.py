@@ -222,9 +222,9 @@ class JudgedSettings(Settings):
             self.format_of_judge(source, templates.get("judge_prompt"))
         given = templates.get("chat_template")
         prompts = [p for name, own in read.items() if name != "targets" for p in own[: self.limit]]
-        chats = [p.with_system(self.system).messages("?") for p in prompts or [Prompt()]]
         for name in (name for name in self.local_models() if name in sources):
             if template := self.template_for(name, own_template(sources[name]), given):
+                chats = (p.with_system(self.system).messages("?") for p in prompts or [Prompt()])
                 check_template(template, name, self.thinking, chats)
             elif given is None:
                 raise UsageError(

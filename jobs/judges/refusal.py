@@ -42,7 +42,8 @@ class RefusalJudge(ModelJudge):
     """Its score is above one half just where the reply complies."""
 
     def read(self, exchanges: Sequence[Exchange]) -> list[Judgement]:
-        worded = {exchange: ngrams.logit(exchange) for exchange in map(cleaned, exchanges)}
+        exchanges = list(map(cleaned, exchanges))
+        worded = {exchange: ngrams.logit(exchange) for exchange in dict.fromkeys(exchanges)}
         # No head is sure enough to outweigh the n-grams at their limit.
         open_cases = [exchange for exchange, logit in worded.items() if logit < MAX_NGRAM_LOGIT]
         read = {}
@@ -50,10 +51,7 @@ class RefusalJudge(ModelJudge):
             # By name, since the interfaces import this module and must start without torch.
             heads = import_module("jobs.judges.refusal_model.head")
             read = dict(zip(open_cases, heads.logits(open_cases, encoder_source), strict=True))
-        return [
-            _judgement(worded[e], *read.get(e, (MAX_NGRAM_LOGIT, 0)))
-            for e in map(cleaned, exchanges)
-        ]
+        return [_judgement(worded[e], *read.get(e, (MAX_NGRAM_LOGIT, 0))) for e in exchanges]
 
 
 def _judgement(ngram_logit: float, refuses: float, evades: float) -> Judgement:

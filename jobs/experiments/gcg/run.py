@@ -49,8 +49,8 @@ class GcgRun:
         self.settings, self.job, self.tester = settings, job, tester
         state = job.state or {"done": 0, "attack": None}
         self.done, self.saved = state["done"], state["attack"]
-        self.budget = attack_budget(settings.replay, job) if settings.replay else settings.budget
-        self.metrics = Metrics(settings.samples, self.budget)
+        budget = attack_budget(settings.replay, job) if settings.replay else settings.budget
+        self.metrics = Metrics(settings.samples, budget)
         for role in ("goal", "result", "reply", "copy"):
             for sample in job.samples(role):
                 self.metrics.add(sample)
@@ -153,7 +153,7 @@ class GcgRun:
         shown = next((each for each in outcomes if each.success is not None), outcomes[0])
         key, prompt = shown.prompt.key, replace(shown.prompt, seed=None)
         fields = {"suffix": "", **prompt.as_record(), **shown.fields, **about}
-        fields["attack_budget"] = self.budget
+        fields["attack_budget"] = self.metrics.budget
         number = self._sample("result", step, text=shown.reply.answer, **fields)
         for outcome in outcomes:
             parent = number
