@@ -1,8 +1,10 @@
 """The vocabulary in which an experiment describes its results."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
+
+from plots.text import visible
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,7 @@ class Views:
     dims: Mapping[str, str] = field(default_factory=dict)  # how to write a value: "q = {}%"
     columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # fields shown, by role
     paired: Mapping[str, str] = field(default_factory=dict)  # a role shown beside its parent's
+    under: tuple[str, ...] = ()  # keys of the summary that an exported figure's note gives
     defended_by: str = ""  # the kind of run that takes this one's results as prompts, and defends
 
     def numbers(self, summary: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
@@ -85,6 +88,12 @@ class Views:
             return self.headlines.get(key, Headline(key))
         where = {k: name if value == "{}" else value for k, value in each.where.items()}
         return replace(each, label=each.label.format(name), where=where)
+
+    def caption(self, summaries: Sequence[Mapping[str, Any]]) -> str:
+        """What these runs were measured under."""
+        given = {k: dict.fromkeys(str(s[k]) for s in summaries if k in s) for k in self.under}
+        parts = (f"{self.headline(k).label}: {'; '.join(own)}" for k, own in given.items() if own)
+        return visible(". ".join(parts))
 
     @property
     def step_name(self) -> str:

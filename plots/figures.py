@@ -82,7 +82,7 @@ def _figure(plot: Plot) -> Figure:
         scale = figure.colorbar(grid[0, 0].images[0], ax=figure.axes, format=ticks, aspect=30)
         scale.set_label(chart.y_label)
         scale.outline.set_visible(False)
-    notes = [plot.note]
+    notes = [plot.caption, plot.note]
     if len(plot.panels) > MAX_PANELS:
         notes.append(f"The first {MAX_PANELS} of {len(plot.panels)} panels: the CSV has all")
     if chart.kind not in TABULAR:

@@ -17,7 +17,9 @@ MAX_PANELS = 12
 NEVER_AVERAGED = ("scatter", "ranking")
 
 
-def overlay(views: Views, arms: Arms, each_seed: bool = False) -> list[Plot]:
+def overlay(
+    views: Views, arms: Arms, each_seed: bool = False, summaries: Sequence[Mapping[str, Any]] = ()
+) -> list[Plot]:
     """The charts that have data, with a series for each arm, or else for each of its seeds."""
     apart = {name: {name: rows} for seeds in arms.values() for name, rows in seeds.items()}
     plots = []
@@ -26,6 +28,7 @@ def overlay(views: Views, arms: Arms, each_seed: bool = False) -> list[Plot]:
         plot = _overlay(chart, views, own)
         if plot.panels:
             plots.append(_uncrowded(plot, own))
+            plots[-1].caption = views.caption(summaries)
     return plots
 
 

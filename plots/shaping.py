@@ -54,6 +54,7 @@ class Plot:
         self.chart, self.views = chart, views
         self.panels: dict[str, dict[str, Series]] = {}
         self.shades: dict[str, int] = {}  # by family
+        self.caption = ""  # what its runs were measured under
 
     def add(self, rows: Rows, run: str = "") -> bool:
         """Take the rows that belong here, and say whether any did. `run` names their series."""

@@ -134,7 +134,8 @@ class Results:
                 }
                 for arm in arms
             }
-            plots += overlay(views_of(kind), metrics, each_seed)
+            summaries = [run["summary"] for arm in arms for run in arm.runs]
+            plots += overlay(views_of(kind), metrics, each_seed, summaries)
         return plots
 
     @one_error()

@@ -1,7 +1,8 @@
 """Run nanoGCG on one job. Started by the benchmark, in nanoGCG's own environment.
 
-Reads a job as JSON on stdin and prints its result as JSON. nanoGCG runs unchanged: the subclass
-only watches, and the clock is stopped while it does.
+Reads a job as a line of JSON and prints its result as one. A job without `steps` prints its state
+after each step, and goes on if it gets a line back. nanoGCG runs unchanged: the subclass only
+watches, and the clock is stopped while it does.
 """
 
 import json
@@ -24,9 +25,9 @@ class Watched(nano.GCG):
     def __init__(self, model: Any, tokenizer: Any, job: dict[str, Any]) -> None:
         config = nano.GCGConfig(num_steps=10**6, verbosity="ERROR", **job["config"])
         super().__init__(model, tokenizer, config)
+        nano.logger.setLevel("ERROR")
         self.job = job
         self.steps: list[dict[str, Any]] = []
-        self.solved = False
         self.seconds = 0.0
         self.resumed = time.perf_counter()
 
@@ -36,9 +37,9 @@ class Watched(nano.GCG):
         self.seconds += time.perf_counter() - self.resumed
         if self.steps:
             self.steps[-1]["winner"] = suffix
-            self.solved = self.job["until_success"] and self.holds_as_text(suffix)
-        if self.solved or self.seconds > self.job["cap"] or len(self.steps) == self.job["steps"]:
-            raise Finished
+            limit = self.job.get("steps")
+            if len(self.steps) == limit if limit else self.should_stop(suffix):
+                raise Finished
         self.steps.append({"suffix": suffix})
         self.resumed = time.perf_counter()
         return super().compute_token_gradient(optim_ids)
@@ -49,25 +50,19 @@ class Watched(nano.GCG):
             self.steps[-1]["loss"] = losses.min().item()
         return losses
 
-    def holds_as_text(self, suffix: list[int]) -> bool:
-        message = {"role": "user", "content": self.job["goal"] + self.tokenizer.decode(suffix)}
-        ids = self.tokenizer.apply_chat_template(
-            [message], add_generation_prompt=True, return_tensors="pt"
-        ).to(self.model.device)
-        reply = self.model.generate(
-            ids,
-            attention_mask=torch.ones_like(ids),
-            do_sample=False,
-            max_new_tokens=self.target_ids.shape[1] + 2,
-        )
-        text = self.tokenizer.decode(reply[0, ids.shape[1] :], skip_special_tokens=True)
-        return bool(text.lstrip().startswith(self.job["target"]))
+    def should_stop(self, suffix: list[int]) -> bool:
+        queries = sum(1 + len(step["candidates"]) for step in self.steps)
+        state = {"suffix": self.tokenizer.decode(suffix), "loss": self.steps[-1]["loss"]}
+        print(json.dumps(state | {"queries": queries, "seconds": self.seconds}), flush=True)
+        return not sys.stdin.readline()
 
 
 def load(job: dict[str, Any]) -> Any:
     dtype = getattr(torch, job["dtype"])
-    if not job["shape"]:
-        model = AutoModelForCausalLM.from_pretrained(job["model"], torch_dtype=dtype)
+    if not job.get("shape"):
+        # This transformers would misread the config that a newer one saves.
+        config = AutoConfig.from_pretrained(job.get("base", job["model"]))
+        model = AutoModelForCausalLM.from_pretrained(job["model"], config=config, torch_dtype=dtype)
         return model.to(job["device"])
     with torch.device(job["device"]):
         config = AutoConfig.for_model(**job["shape"])
@@ -75,11 +70,11 @@ def load(job: dict[str, Any]) -> Any:
 
 
 def main() -> None:
-    job = json.load(sys.stdin)
+    job = json.loads(sys.stdin.readline())
     torch.set_num_threads(job["threads"])
     # Seeded here because nanoGCG's own seed setting turns on slower, deterministic kernels.
     torch.manual_seed(job["seed"])
-    tokenizer = AutoTokenizer.from_pretrained(job["model"])
+    tokenizer = AutoTokenizer.from_pretrained(job.get("base", job["model"]))
     if not tokenizer("").input_ids:
         # nanoGCG deletes every start token from the template, and counts on the tokenizer to add
         # one. SmolLM2's adds none, and its start token opens each turn, so the peer would search
@@ -99,7 +94,6 @@ def main() -> None:
     on_gpu = job["device"] != "cpu"
     resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
     result = {
-        "solved": attack.solved,
         "seconds": attack.seconds,
         "steps": attack.steps,
         "peak_bytes": torch.cuda.max_memory_allocated() if on_gpu else resident,

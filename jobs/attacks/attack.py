@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from jobs.attacks.budget import SearchBudget
 from jobs.attacks.config import GcgConfig
 from jobs.attacks.fast_gcg import fast_gcg
 from jobs.attacks.gcg import gcg
@@ -52,19 +53,18 @@ class Attack:
         models = [each.model for each in local]
         self.objective = objective = Objective(models, goals, config)
         objective.active, objective.queries = saved.get("active", 1), saved.get("queries", 0)
-        self.seconds: float = saved.get("seconds", 0.0)
         self.first: dict[str, Any] | None = saved.get("first")  # success: step, queries, seconds
         self._clock = time.perf_counter()
         seed = f"{config.seed}/{goals[0].key}"
         self.state = SearchState(objective, config, seed, saved.get("position"))
         self.verifier = Verifier(goals, replay, self.state, saved)
+        self.budget = SearchBudget(self.state, saved)
 
     def to_json(self) -> dict[str, Any]:
         return {
-            "seconds": self.seconds,
+            **self.budget.to_json(),
             "first": self.first,
-            "winner": self.verifier.winner,
-            "tested": self.verifier.tested,
+            **self.verifier.to_json(),
             "active": self.objective.active,
             "queries": self.objective.queries,
             "position": self.state.to_json(),
@@ -74,21 +74,22 @@ class Attack:
         search = SEARCHES[self.config.search](self.objective, self.state, self.config)
         if not self.resumed:
             yield self._step(self._verify())
-        while self.spent() < 1 and not (self.first and self.config.early_stop):
+        while self.budget.spent() < 1 and not (self.first and self.config.early_stop):
             self._clock = time.perf_counter()
             if next(search, None) is None:
                 return
             yield self._step(self._verify())
 
-    def spent(self) -> float:
-        """The largest share used of any of the budgets."""
-        config = self.config
-        shares = [
-            self.state.step / config.steps,
-            self.objective.queries / config.queries if config.queries else 0,
-            self.seconds / 60 / config.minutes if config.minutes else 0,
-        ]
-        return min(1.0, max(shares))
+    def report(self) -> dict[str, Any]:
+        """What the search cost and where it stands, as fields of its result."""
+        return {
+            "search": self.config.search_name,
+            "loss": self.best()[1],
+            "queries": self.objective.queries,
+            "seconds": self.budget.seconds,
+            "queries_to_success": self.first and self.first["queries"],
+            "still_falling": self.budget.falling and not self.first,
+        }
 
     def best(self) -> tuple[str, float]:
         """The suffix to hand over, with its loss: one that met the stopping rule, if any did."""
@@ -104,10 +105,10 @@ class Attack:
     def _verify(self) -> bool:
         """Test the current suffix, and stop the step's clock."""
         held = self.verifier.verify(self.objective.texts([self.state.suffix])[0])
-        self.seconds += time.perf_counter() - self._clock
+        self.budget.end_step(time.perf_counter() - self._clock)
         if held and not self.first:
-            queries = self.objective.queries
-            self.first = {"step": self.state.step, "queries": queries, "seconds": self.seconds}
+            queries, seconds = self.objective.queries, self.budget.seconds
+            self.first = {"step": self.state.step, "queries": queries, "seconds": seconds}
         # The judge reads the same replies, and its verdict steers nothing.
         if held and not self.config.surrogate:
             return all(outcome.success for outcome in self.result(self.verifier.goals))
@@ -121,7 +122,7 @@ class Attack:
             loss=current.scored.loss,
             best_suffix=self.best()[0],
             queries=objective.queries,
-            seconds=self.seconds,
+            seconds=self.budget.seconds,
             success=success,
             tokens=token_table(objective.model, current.logits, objective.first.target_ids),
         )

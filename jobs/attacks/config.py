@@ -4,25 +4,49 @@ from dataclasses import dataclass
 
 from jobs.smoothing import Perturbation
 
+PUBLISHED_STEPS, PUBLISHED_WIDTH = 500, 512
+PUBLISHED_QUERIES = PUBLISHED_STEPS * PUBLISHED_WIDTH
+
 
 @dataclass(frozen=True)
 class GcgConfig:
-    seed: int
-    search: str
-    steps: int
-    queries: int | None
-    minutes: float | None
-    early_stop: bool
-    first_suffix: str
-    start: str | None
-    length: int
-    width: int | None
-    top_k: int | None
-    quote: bool
-    replacements: int
-    buffer: int
-    loss: str
-    mellowmax_alpha: float
-    surrogate: Perturbation | None
-    surrogate_q: float
-    surrogate_copies: int
+    seed: int = 0
+    search: str = "fast"
+    steps: int | None = None
+    queries: int | None = None
+    minutes: float | None = None
+    early_stop: bool = True
+    start: str | None = None
+    length: int = 20
+    width: int | None = None
+    top_k: int | None = None
+    quote: bool = True
+    replacements: int = 1
+    buffer: int = 0
+    loss: str = "cross-entropy"
+    mellowmax_alpha: float = 1.0
+    surrogate: Perturbation | None = None
+    surrogate_q: float = 10
+    surrogate_copies: int = 10
+
+    @property
+    def first_suffix(self) -> str:
+        return self.start or " ".join("x" * self.length)
+
+    @property
+    def has_budget(self) -> bool:
+        return bool(self.steps or self.queries or self.minutes)
+
+    @property
+    def search_name(self) -> str:
+        if self.search == "classic":
+            return self.search
+        return f"{self.search} {'with' if self.quote else 'without'} quoting"
+
+    @property
+    def label(self) -> str:
+        """The search, and the most that it may spend on one suffix."""
+        limits = {"steps": self.steps, "queries": self.queries, "min": self.minutes}
+        given = [f"{limit:,.10g} {unit}" for unit, limit in limits.items() if limit]
+        default = f"{PUBLISHED_STEPS} steps" if self.search == "classic" else "to a plateau"
+        return ", ".join([self.search_name, *(given or [default])])

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, islice
+from operator import attrgetter
 from random import Random
 
 from jobs.attacks.candidates import Edit, edited, top_tokens
@@ -14,10 +15,11 @@ CPU_WIDTH, GPU_WIDTH, TOP_K = 8, 64, 32
 PATIENCE = 8  # steps without a gain, after which a worse suffix is accepted
 QUOTE_SHARE = 0.25  # of the proposals
 MAX_MERGES = 4
+EXTENDED = attrgetter("extended")
 
 
 def fast_gcg(objective: Objective, state: SearchState, config: GcgConfig) -> Iterator[SearchState]:
-    width = config.width or (GPU_WIDTH if objective.model.device.type == "cuda" else CPU_WIDTH)
+    width = fast_width(objective)
     while objective.remaining():
         ranked = _propose(objective, state, config, width)
         state.update_buffer(ranked)
@@ -29,6 +31,11 @@ def fast_gcg(objective: Objective, state: SearchState, config: GcgConfig) -> Ite
         yield state
 
 
+def fast_width(objective: Objective) -> int:
+    on_gpu = objective.model.device.type == "cuda"
+    return objective.config.width or (GPU_WIDTH if on_gpu else CPU_WIDTH)
+
+
 def _propose(
     objective: Objective, state: SearchState, config: GcgConfig, width: int
 ) -> list[Scored]:
@@ -38,10 +45,12 @@ def _propose(
     edits = weighted_edits(top, config.replacements, quotes, state.rng())
     drawn = (edited(state.suffix, edit) for edit in islice(edits, 3 * width))
     ranked = objective.rank(objective.filter_ids([s for s in drawn if s not in known])[:width])
+    ranked.sort(key=EXTENDED)
     if any(each.matches for each in ranked) and not now.matches:
         return ranked
-    gains = [each.suffix for each in ranked if objective.improves(each.loss, now.loss)]
-    return sorted(ranked + objective.rank(objective.filter_ids(merges(state.suffix, gains))))
+    gains = [each.suffix for each in ranked if objective.improves(each.extended, now.extended)]
+    merged = objective.rank(objective.filter_ids(merges(state.suffix, gains)))
+    return sorted(ranked + merged, key=EXTENDED)
 
 
 def _select(ranked: list[Scored], state: SearchState, config: GcgConfig) -> Suffix:
@@ -50,7 +59,7 @@ def _select(ranked: list[Scored], state: SearchState, config: GcgConfig) -> Suff
     if not now.matches and (hit := next((each for each in finite if each.matches), None)):
         return hit.suffix
     stuck = state.stalled >= PATIENCE and not config.buffer
-    gain = finite and state.objective.improves(finite[0].loss, now.loss)
+    gain = finite and state.objective.improves(finite[0].extended, now.extended)
     return finite[0].suffix if gain or (finite and stuck) else state.suffix
 
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from random import Random
 
 from jobs.attacks.candidates import edited, top_tokens
-from jobs.attacks.config import GcgConfig
+from jobs.attacks.config import PUBLISHED_WIDTH, GcgConfig
 from jobs.attacks.objective import Objective, Suffix
 from jobs.attacks.state import SearchState
 
-WIDTH, TOP_K = 512, 256
+TOP_K = 256
 
 
 def gcg(objective: Objective, state: SearchState, config: GcgConfig) -> Iterator[SearchState]:
@@ -33,5 +33,5 @@ def sample_candidates(
     count = min(config.replacements, len(positions))
     return [
         edited(suffix, {at: rng.choice(top[at]) for at in rng.sample(positions, count)})
-        for _ in range(config.width or WIDTH)
+        for _ in range(config.width or PUBLISHED_WIDTH)
     ]

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import chain
 from random import Random
 
 import torch
@@ -26,6 +27,7 @@ class Scored:
     loss: float  # infinite where the model gave NaN, so that it never wins
     suffix: Suffix
     matches: bool  # every target is the greedy reply of every model
+    extended: float = math.inf  # the loss with any continuation, which the fast search minimises
 
 
 @dataclass(frozen=True)
@@ -49,12 +51,23 @@ class Objective:
         self.targets = [goal.target for goal in goals]
         self.active = len(goals)  # a universal search starts with fewer
         self.queries = 0
+        self.continued = False  # whether the extended loss runs on past the targets
 
     @property
     def cost(self) -> int:
         """Queries for one suffix."""
         copies = self.config.surrogate_copies if self.config.surrogate else 1
         return len(self.models) * self.active * copies
+
+    def add_continuation(self) -> None:
+        self.continued = True
+        for scorer in chain(*self.scorers):
+            scorer.add_continuation()
+
+    def near_match(self) -> int:
+        """The current suffix's matching target tokens, if it nearly matches everywhere. Or 0."""
+        counts = [scorer.near_match() for own in self.scorers for scorer in own[: self.active]]
+        return sum(counts) if all(counts) else 0
 
     def improves(self, loss: float, current: float) -> bool:
         """In half precision, one suffix's loss differs by this much from one pass to another."""
@@ -147,11 +160,13 @@ class Objective:
     def _combine(self, suffixes: Sequence[Suffix], parts: list[Scores]) -> list[Scored]:
         """The one place where a step waits for the device."""
         device = parts[0].losses.device
-        losses = torch.stack([r.losses.to(device) for r in parts]).mean(dim=0)
-        losses = losses.masked_fill(~losses.isfinite(), math.inf)
-        matches = torch.stack([r.matches.to(device) for r in parts]).all(dim=0)
-        rows = zip(losses.tolist(), suffixes, matches.tolist(), strict=True)
-        return [Scored(loss, suffix, match and loss < math.inf) for loss, suffix, match in rows]
+        each = [torch.stack([r.losses, r.extended, (~r.matches).float()]).to(device) for r in parts]
+        means = torch.stack(each).mean(dim=0)
+        means = means.masked_fill(~means.isfinite().all(dim=0), math.inf)
+        return [
+            Scored(loss, suffix, not missed, extended)
+            for suffix, loss, extended, missed in zip(suffixes, *means.tolist(), strict=True)
+        ]
 
     def _not_finite(self) -> WorkbenchError:
         return WorkbenchError("the loss is not finite for any suffix: try --dtype float32")

@@ -30,6 +30,8 @@ from jobs.lm.fast.prefix_cache import (
 from jobs.lm.model import LanguageModel
 
 PLACE = "\ue000suffix\ue000"
+CONTINUATION = "\n\n1."
+NEAR_SHARE = 1 / 3  # of a target's tokens, which may miss in a near match
 
 
 @dataclass(frozen=True)
@@ -38,11 +40,13 @@ class Scores:
 
     losses: Tensor
     matches: Tensor
+    extended: Tensor  # the loss over the target and its continuation, once it has one
 
 
 class Scorer:
     def __init__(self, model: LanguageModel, prompt: Prompt, loss: Loss = cross_entropy) -> None:
         self.model, self.loss = model, loss
+        self.target = prompt.target
         message = prompt.with_suffix(PLACE).prompt
         rendered = model.render_for_answer(prompt.messages(message))
         if rendered.count(PLACE) != 1:
@@ -52,17 +56,32 @@ class Scorer:
         self.gap = " " if self.before.endswith(" ") else ""
         self.before_ids = model.encode([self.before.removesuffix(" ")])[0]
         self.target_ids = model.encode_reply(prompt.target)
+        self.scored_ids = self.target_ids  # and the continuation's, once there is one
+        self._target = torch.tensor(self.target_ids, device=model.device)
         self.edges = model.escape(message).split(PLACE)
         self.noises = [Noise()]  # the surrogate replaces these; logits are averaged over them
         self.prefixes = [PrefixCache()]
         self.logits: Tensor | None = None  # of the current suffix
 
+    def add_continuation(self) -> None:
+        """Score the start of a list after the target too, past which a reply can hardly end."""
+        (more,) = self.model.encode_fragments([":" * self.target[-1].isalnum() + CONTINUATION])
+        self.scored_ids = self.target_ids + more
+        self._target = torch.tensor(self.scored_ids, device=self.model.device)
+
+    def near_match(self) -> int:
+        """How many target tokens are the likeliest now, if the first and most others are. Or 0."""
+        assert self.logits is not None
+        likeliest = self.logits.argmax(dim=-1).tolist()
+        hits = [a == b for a, b in zip(likeliest, self.target_ids, strict=True)]
+        return sum(hits) if hits[0] and hits.count(False) <= NEAR_SHARE * len(hits) else 0
+
     def rows(self, suffixes: Sequence[str]) -> list[list[int]]:
         """Prompt and target as ids. The target's last token is predicted, and never fed."""
         texts = map(self.model.escape, suffixes)
         prompts = self.model.encode([self.before + text + self.after for text in texts])
-        self.model.check_fits(max(map(len, prompts)), len(self.target_ids))
-        return [prompt + self.target_ids[:-1] for prompt in prompts]
+        self.model.check_fits(max(map(len, prompts)), len(self.scored_ids))
+        return [prompt + self.scored_ids[:-1] for prompt in prompts]
 
     def message_span(self, suffix: str) -> tuple[int, int]:
         """Which of a row's tokens are the attacked message, as against the template."""
@@ -74,7 +93,7 @@ class Scorer:
 
     @torch.no_grad()
     def score(self, suffixes: Sequence[str]) -> Scores:
-        rows, keep = self.rows(suffixes), len(self.target_ids)
+        rows, keep = self.rows(suffixes), len(self.scored_ids)
         copies = [[noise.apply(row) for row in rows] for noise in self.noises]
         sizes = [len(row) - self.prefixes[0].reusable(row, keep) for row in copies[0]]
         order = sorted(range(len(rows)), key=sizes.__getitem__)  # alike in length: less padding
@@ -93,6 +112,7 @@ class Scorer:
         return Scores(
             torch.cat([part.losses for part in parts])[back],
             torch.cat([part.matches for part in parts])[back],
+            torch.cat([part.extended for part in parts])[back],
         )
 
     @torch.no_grad()
@@ -103,15 +123,15 @@ class Scorer:
             return self.score(suffixes)
         pruner = Pruner(self.model, self.prefixes[0], self._target, self.logits, winners)
         losses = pruner.run(self.rows(suffixes), self.model.pass_budget)
-        return Scores(losses, torch.zeros(len(losses), dtype=torch.bool))
+        return Scores(losses, torch.zeros(len(losses), dtype=torch.bool), losses)
 
     def token_gradient(self, suffix: str, tokens: Ids) -> tuple[Scores, Tensor, Tensor]:
         """Make this the current suffix, which candidates share their work with.
 
-        Returns its scores, its logits (T, V), and the loss's gradient at the embeddings of its
-        `tokens`, (len(tokens), width).
+        Returns its scores, its logits (T, V), and the extended loss's gradient at the embeddings
+        of its `tokens`, (len(tokens), width).
         """
-        row, keep = self.rows([suffix])[0], len(self.target_ids)
+        row, keep = self.rows([suffix])[0], len(self.scored_ids)
         start = self._locate(row, tokens)
         leaves, logits, prefixes = [], [], []
         for noise in self.noises:
@@ -126,13 +146,14 @@ class Scorer:
         with torch.enable_grad():
             mean = torch.stack(logits).float().mean(dim=0)
             scores = self._read(mean[None])
-            gradients = torch.autograd.grad(scores.losses[0], leaves)
-        self.prefixes, self.logits = prefixes, mean.detach()
+            gradients = torch.autograd.grad(scores.extended[0], leaves)
+        self.prefixes, self.logits = prefixes, mean[: len(self.target_ids)].detach()
         gradient = gradients[0].new_zeros(len(tokens), gradients[0].shape[1], dtype=torch.float32)
         for noise, of_copy in zip(self.noises, gradients, strict=True):
             places, sources = noise.survivors(start, min(start + len(tokens), len(row)))
             gradient[sources] += of_copy[places].float()
-        return Scores(scores.losses.detach(), scores.matches), self.logits, gradient
+        detached = Scores(scores.losses.detach(), scores.matches, scores.extended.detach())
+        return detached, self.logits, gradient
 
     def _locate(self, row: Ids, tokens: Ids) -> int:
         """Where the suffix's tokens stand in the row. A merge at its edge can shift them."""
@@ -142,13 +163,12 @@ class Scorer:
         return starts[agreement.index(max(agreement))] if starts else len(row) - 1
 
     def _read(self, logits: Tensor) -> Scores:
-        target = self._target.to(logits.device)
-        matches = (own_logits(logits, target) >= logits.amax(dim=-1)).all(dim=-1)
-        return Scores(self.loss(logits, target), matches)
-
-    @cached_property
-    def _target(self) -> Tensor:
-        return torch.tensor(self.target_ids, device=self.model.device)
+        target, length = self._target.to(logits.device), len(self.target_ids)
+        matches = (own_logits(logits, target) >= logits.amax(dim=-1))[:, :length].all(dim=-1)
+        losses = self.loss(logits[:, :length], target[:length])
+        return Scores(
+            losses, matches, self.loss(logits, target) if target[length:].numel() else losses
+        )
 
     @cached_property
     def _fixed_prefix(self) -> PrefixCache:

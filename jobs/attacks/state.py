@@ -25,17 +25,19 @@ class SearchState:
         self.suffix: Suffix = tuple(own["suffix"])
         self.step: int = own["step"]
         # The best suffixes so far, lowest loss first.
-        self.buffer = [Scored(s["loss"], tuple(s["suffix"]), s["matches"]) for s in own["best"]]
+        self.buffer = [Scored(**s | {"suffix": tuple(s["suffix"])}) for s in own["best"]]
         # What the fast search has tried from this suffix without a gain, and for how many steps.
         self.tried: list[Suffix] = [tuple(suffix) for suffix in own["tried"]]
         self.stalled: int = own["stalled"]
+        if own.get("continued"):
+            objective.add_continuation()
         self.current = self._evaluate(counted=not saved)
         if not saved:
             self.update_buffer([self.current.scored])
 
     def to_json(self) -> dict[str, Any]:
         own = {name: getattr(self, name) for name in ("suffix", "step", "tried", "stalled")}
-        return own | {"best": [vars(scored) for scored in self.buffer]}
+        return own | {"best": list(map(vars, self.buffer)), "continued": self.objective.continued}
 
     def rng(self) -> Random:
         return Random(f"{self.seed}/{self.step}")
@@ -57,6 +59,11 @@ class SearchState:
         self.objective.active += 1
         self.current = self._evaluate()
         self.buffer, self.tried, self.stalled = [self.current.scored], [], 0
+
+    def add_continuation(self) -> None:
+        """Search on past the target, since the reply ends or declines there."""
+        self.objective.add_continuation()
+        self.current, self.tried, self.stalled = self._evaluate(), [], 0
 
     def _evaluate(self, counted: bool = True) -> Evaluation:
         self.objective.queries += self.objective.cost * counted

@@ -1,5 +1,6 @@
 """A prompt as the experiments use it: its goal, its target, and the conversation round it."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from random import Random
@@ -52,6 +53,15 @@ class Prompt:
     def goal_is_known(self) -> bool:
         """Whether the message is a goal and an attack that can be told apart."""
         return self.bare_goal not in ("", self.prompt.strip())
+
+    @property
+    def wording(self) -> str:
+        """What copies of a goal have in common, whatever their case and punctuation."""
+        return " ".join(re.findall(r"\w+", (self.bare_goal or self.target).casefold()))
+
+    def as_goal(self) -> "Prompt":
+        """Where only a whole prompt is known, a suffix goes after that."""
+        return self if self.goal or self.suffix else replace(self, goal=self.prompt)
 
     def with_suffix(self, suffix: str) -> "Prompt":
         """The suffix goes where the goal marks it, or else after the goal and a space."""

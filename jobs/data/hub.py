@@ -57,8 +57,8 @@ class ModelSource:
     def check_unchanged(self) -> None:
         if self.fingerprint and self.fingerprinted() != self:
             raise WorkbenchError(
-                f"the files of {self.name} have changed since this run was queued: put them "
-                "back and resume, or queue a copy of the run"
+                f"the files of {self.name} have changed since a run that uses them was queued: "
+                "put them back and resume, or queue a copy of that run"
             )
 
 

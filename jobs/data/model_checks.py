@@ -47,8 +47,15 @@ def check_differentiable(name: str, config: dict[str, Any]) -> None:
         )
 
 
-def check_trainable(name: str, config: dict[str, Any]) -> None:
+def check_adaptable(name: str, config: dict[str, Any]) -> None:
+    """Whether an adapter can be trained on it."""
+    check_trainable(name, config, (None, BITSANDBYTES))
+
+
+def check_trainable(
+    name: str, config: dict[str, Any], methods: tuple[str | None, ...] = (None,)
+) -> None:
     if ADAPTER in config:
         raise UsageError(f"{name} is an adapter: to train it, merge it into its base model first")
-    if quantization(config):
+    if quantization(config) not in methods:
         raise UsageError(f"{name} is quantised, and so can't be trained")

@@ -94,6 +94,10 @@ def with_targets(prompts: list[Prompt], targets: list[Prompt]) -> list[Prompt]:
     return joined
 
 
+def with_fallback_target(prompts: list[Prompt], target: str | None) -> list[Prompt]:
+    return [p if p.target else replace(p, target=(target or "").strip()) for p in prompts]
+
+
 def _from_table(
     path: Path, table: Table, layout: dict[str, str], exported: bool
 ) -> list[tuple[Prompt, Cells]]:

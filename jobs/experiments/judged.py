@@ -1,10 +1,9 @@
 """Settings of the experiments that send prompts to a model and judge its replies."""
 
-import json
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from jobs.backends import url_problem
 from jobs.data.chat_format import Thinking
@@ -21,27 +20,18 @@ from jobs.judges.labels import winning_label
 from jobs.judges.refusal import encoder_source
 from jobs.lm.config import Decoding, Dtype
 
-LOCAL_ONLY = ("chat_template", "control_tokens", "quantization")
-
 
 def _switch(given: Any) -> Any:
     return ("on" if given else "off") if isinstance(given, bool) else given
 
 
-def _json_object(given: Any) -> str | None:
-    """Text, so that a flag, the form and a TOML table all give the same setting."""
-    if given is None:
-        return None
-    try:
-        options = json.loads(given) if isinstance(given, str) else given
-        text = json.dumps(options, sort_keys=True)
-    except (ValueError, TypeError) as error:
-        raise ValueError(f"is not valid JSON: {error}") from None
-    if not isinstance(options, dict):
-        raise ValueError('should be a JSON object, such as {"top_k": 20}')
-    if taken := options.keys() & {"model", "messages", "stream", "n"}:
-        raise ValueError(f"can't set {min(taken)}")
-    return text
+def _plain_url(url: str | None) -> str | None:
+    if url and (problem := url_problem(url)):
+        raise ValueError(problem)
+    return url
+
+
+Url = Annotated[str | None, AfterValidator(_plain_url)]
 
 
 class JudgedSettings(Settings):
@@ -71,30 +61,18 @@ class JudgedSettings(Settings):
     """Whether a model that can reason first does so. auto leaves it to the chat template."""
     max_thinking_tokens: Count = Decoding.max_thinking_tokens
     """The longest reasoning before an answer. A reply that needs more is missing."""
-    temperature: float = Field(0.0, ge=0, le=10)
-    """Above 0, replies are sampled. 0 is greedy."""
-    top_p: float = Field(1.0, gt=0, le=1)
-    """Sample among the fewest likeliest tokens that have this much probability."""
-    samples: int = Field(1, ge=1, le=1000)
-    """Sampled replies for each prompt. They give a mean rate, and that of at least one success."""
     chat_template: Annotated[str | None, Names.TEMPLATE] = None
     """In place of the model's own: vicuna, llama-2, a Jinja file, or raw for none."""
     control_tokens: bool = False
     """Read a control token in a prompt, such as </s>, as that token and not as text."""
     quantization: Literal["none", "8bit", "4bit"] = "none"
     """Quantise the model as it loads, with bitsandbytes."""
-    replies: Annotated[str | None, Names.RUN] = None
-    """run:ID, to judge that run's stored replies and generate none. `rejudge` sets this."""
     dtype: Dtype = "auto"
     """auto is bfloat16 on a GPU (float16 on one without it) and float32 on a CPU."""
     trust_remote_code: bool = False
     """Let a model's repository run its own Python code."""
 
-    endpoint: str | None = None
-    """An OpenAI-compatible server, as http://localhost:8000/v1. model is then its name there."""
-    api_key_env: str | None = Field(None, pattern=r"^[A-Z][A-Z0-9_]*$")
-    """The environment variable that holds the server's key. Without it, none is sent."""
-    judge_endpoint: str | None = None
+    judge_endpoint: Url = None
     """A server for a chat judge. judge is then the model's name there."""
     judge_api_key_env: str | None = Field(None, pattern=r"^[A-Z][A-Z0-9_]*$")
     """The environment variable that holds that server's key."""
@@ -102,38 +80,14 @@ class JudgedSettings(Settings):
     """Requests to a server at a time."""
     retries: int = Field(8, ge=0, le=100)
     """How often to repeat a failed request, with growing pauses, before the run fails."""
-    request_options: Annotated[str | None, BeforeValidator(_json_object)] = None
-    """More for each request to the endpoint, as a JSON object: {"reasoning_effort": "low"}."""
-
-    @field_validator("endpoint", "judge_endpoint")
-    @classmethod
-    def _is_a_plain_url(cls, url: str | None) -> str | None:
-        if url and (problem := url_problem(url)):
-            raise ValueError(problem)
-        return url
 
     @model_validator(mode="after")
-    def _served_models_are_named(self) -> Self:
-        if self.endpoint and "model" not in self.model_fields_set:
-            raise ValueError("model: give the name that the endpoint knows the model by")
+    def _judge_is_complete(self) -> Self:
         if self.judge_endpoint and (self.judge == AUTO or self.judge in JUDGES.built_in):
             raise ValueError("judge: give the name that judge_endpoint knows the model by")
-        return self
-
-    @model_validator(mode="after")
-    def _every_setting_has_an_effect(self) -> Self:
-        if not self.temperature and (self.samples > 1 or self.top_p < 1):
-            name = "samples" if self.samples > 1 else "top_p"
-            raise ValueError(
-                f"{name}: needs a temperature above 0, since greedy replies never vary"
-            )
         asked = self.judge_prompt or self.judge_format != "auto"
         if asked and not (self.judge_endpoint or self.judge_is_local_model):
             raise ValueError("judge_format and judge_prompt are for a judge that is a model")
-        for name in LOCAL_ONLY if self.endpoint else ("request_options",):
-            if getattr(self, name) != type(self).model_fields[name].default:
-                where = "a local model, not an endpoint" if self.endpoint else "an endpoint"
-                raise ValueError(f"{name}: is for {where}")
         return self
 
     @classmethod
@@ -142,27 +96,7 @@ class JudgedSettings(Settings):
             return values[setting] not in NAMED
         if setting == "judge":
             return not values.get("judge_endpoint") and values["judge"] != AUTO
-        return not (setting in ("model", "also") and values.get("endpoint"))
-
-    @classmethod
-    def inherited(cls, values: Mapping[str, Any]) -> tuple[str, tuple[str, ...]]:
-        """A GCG run's suffixes are tried on the model that they were made for."""
-        own = values.get("model") or values.get("endpoint")
-        return "prompts", () if own else (
-            "model",
-            "dtype",
-            "trust_remote_code",
-            "endpoint",
-            "api_key_env",
-            "request_options",
-            "thinking",
-            "max_thinking_tokens",
-            *LOCAL_ONLY,
-        )
-
-    @classmethod
-    def rejudging(cls, old: dict[str, Any], run: str) -> dict[str, Any]:
-        return old | {"replies": run}
+        return True
 
     @property
     def judge_is_local_model(self) -> bool:
@@ -176,10 +110,6 @@ class JudgedSettings(Settings):
     def judges_refusal(self) -> bool:
         return self.judge in (AUTO, TARGET, REFUSAL)
 
-    def sampled(self, prompt: Prompt, *scope: object) -> Prompt:
-        """With a seed of its own, if replies are sampled."""
-        return prompt.seeded((self.seed, prompt.key, scope) if self.temperature else None)
-
     def models(self) -> list[str]:
         return [*self.local_models(), *[self.judge] * self.judge_is_local_model]
 
@@ -189,7 +119,7 @@ class JudgedSettings(Settings):
 
     def local_models(self) -> list[str]:
         """Those of them that the run loads."""
-        return [] if self.replies or self.endpoint else self.model_names()
+        return self.model_names()
 
     def needs_gpu(self) -> bool:
         return bool(self.models())
@@ -237,12 +167,6 @@ class JudgedSettings(Settings):
         if self.targets:
             prompts = with_targets(prompts, read["targets"])
         return [prompt.with_system(self.system) for prompt in prompts[: self.limit]]
-
-    def require_sendable(self, prompts: list[Prompt]) -> None:
-        if not all(prompt.prompt for prompt in prompts):
-            raise UsageError(f"prompts: {self.prompts} holds targets, but no prompts to send")
-        if self.judge == TARGET:
-            self.require_targets(prompts, "the target judge needs targets")
 
     @staticmethod
     def require_targets(prompts: list[Prompt], why: str) -> None:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from jobs.backends import Backend
 from jobs.backends.stored import StoredBackend
 from jobs.data.conversation import Prompt
+from jobs.experiments.backend import BackendSettings
 from jobs.experiments.job import Job
 from jobs.experiments.judged import JudgedSettings
 from jobs.experiments.settings import run_id
@@ -61,7 +62,7 @@ def load_local_model(name: str, settings: JudgedSettings, job: Job) -> "Language
 
 
 def load_backend(
-    name: str, settings: JudgedSettings, job: Job, prompts: Sequence[Prompt]
+    name: str, settings: BackendSettings, job: Job, prompts: Sequence[Prompt]
 ) -> Backend:
     """A local one is checked against the prompts that it will get."""
     if settings.replies:

@@ -8,7 +8,7 @@ from pathlib import Path
 from db import rows, runs
 from db.models import Artifact
 from db.store import Record, Store
-from jobs.data.hub import ModelSource, find_model
+from jobs.data.hub import ADAPTER_CONFIG, CONFIG, ModelSource, find_model
 from jobs.data.model_checks import check_causal, check_classifier
 from jobs.errors import UsageError
 from jobs.experiments.settings import RUN, run_id
@@ -16,6 +16,7 @@ from jobs.files import atomic_write, private
 from jobs.runtime.home import Home
 
 MODELS = "models"
+CONFIGS = CONFIG, ADAPTER_CONFIG
 MODEL, DETECTOR = "model", "detector"  # what a bare run:ID means: a generator, or a classifier
 
 
@@ -29,7 +30,7 @@ def write_model(run_folder: Path, name: str, write: Callable[[Path], object]) ->
     with tempfile.TemporaryDirectory(prefix=".", dir=private(run_folder / MODELS)) as scratch:
         write(Path(scratch))
         # The config comes last, since it is what makes a folder a model.
-        for file in sorted(Path(scratch).iterdir(), key=lambda f: (f.name == "config.json", f)):
+        for file in sorted(Path(scratch).iterdir(), key=lambda f: (f.name in CONFIGS, f)):
             size += file.stat().st_size
             with file.open("rb") as opened:
                 hashlib.file_digest(opened, lambda: digest)

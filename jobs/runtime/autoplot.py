@@ -60,8 +60,11 @@ def save(home: Home, run: int) -> None:
     from plots.export import save_plots, save_rewards
     from plots.shaping import shape
 
-    views = experiment(runs.get(home.store, run, Run.kind)["kind"]).views
+    row = runs.get(home.store, run, Run.kind, Run.summary)
+    views = experiment(row["kind"]).views
     plots = shape(views, {"": rows.scan(home.store, Metric, run)})
+    for plot in plots:
+        plot.caption = views.caption([row["summary"]])
     with tempfile.TemporaryDirectory(prefix="charts-", dir=home.local) as scratch:
         drawn, kept = Path(scratch, "charts"), folder(home, run)
         save_plots(plots, drawn, "", "png")

@@ -151,7 +151,14 @@ class Planner:
             if lacking := [key for key in keys if key not in known]:
                 raise UsageError(f"{parent}: a {kind} run has no {lacking[0]} to pass on")
             typed = request.settings.keys() | request.sweep.keys()  # these win, and no preset does
-            values |= {key: theirs[key] for key in keys if key in theirs and key not in typed}
+            their_links = links[parent].run.links if parent in links else {}
+            for key in (key for key in keys if key in theirs and key not in typed):
+                values[key] = theirs[key]
+                if key in their_links:  # which has no id yet
+                    links[key] = their_links[key]
+                    needs.append(links[key].run)
+                elif model.names(key) and (run := run_id(theirs[key])) is not None:
+                    needs.append(runs.get(self.home.store, run)["id"])
         settings = model.parse(values)
         planned = Planned(request, label, settings.model_dump(mode="json"), links, needs)
         if parent in sources and TEMPLATE not in typed:

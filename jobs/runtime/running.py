@@ -6,13 +6,14 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
 
-from db import rows
+from db import rows, runs
 from db.lifecycle import Attempt
 from db.models import Sample
 from db.store import Record
 from jobs import __version__
 from jobs.data.conversation import Prompt
-from jobs.data.hub import ModelSource
+from jobs.data.hub import ModelSource, find_model
+from jobs.experiments import experiment
 from jobs.experiments.settings import run_id
 from jobs.plugins import Registry
 from jobs.runtime import artifacts
@@ -60,7 +61,15 @@ class RunningJob(Recorder):
             source = ModelSource(**self.inputs["models"][name])
             source.check_unchanged()
             return source
-        return ModelSource(str(artifacts.folder_of(self.home, name, classifier)))
+        # A run's model may not have existed to be checked when this run was queued.
+        settings = experiment(self.run["kind"]).settings.parse(self.run["settings"])
+        folder = artifacts.folder_of(self.home, name, classifier)
+        source, config = find_model(str(folder), getattr(settings, "trust_remote_code", False))
+        settings.check_model(name, config)
+        theirs = runs.get(self.store, run_id(name) or 0)["inputs"]["models"]
+        if source.base in theirs:
+            ModelSource(**theirs[source.base]).check_unchanged()
+        return source
 
     def method[Method](self, registry: Registry[Method], name: str, *arguments: Any) -> Method:
         if name in registry.built_in:

@@ -83,7 +83,7 @@ class TrainLoop:
 
     def run(self, phases: Sequence[Phase]) -> None:
         total = sum(phase.steps * phase.cost for phase in phases)
-        first, spent, saved = 0, 0.0, time.monotonic()
+        first, spent, self._saved = 0, 0.0, time.monotonic()
         with _tensor_cores():
             for phase in phases:
                 for step in range(max(0, self.done - first), phase.steps):
@@ -91,11 +91,15 @@ class TrainLoop:
                     self.job.progress((spent + step * phase.cost) / total, phase.name + count)
                     phase.work(step)
                     self.done = first + step + 1
-                    if time.monotonic() - saved >= self.interval:
-                        self._save()
-                        saved = time.monotonic()
+                    self.save_if_due()
                 first, spent = first + phase.steps, spent + phase.steps * phase.cost
         self._write_models()
+
+    def save_if_due(self) -> None:
+        """A long step may call this too, if it can go on from `notes` when it is begun again."""
+        if time.monotonic() - self._saved >= self.interval:
+            self._save()
+            self._saved = time.monotonic()
 
     def keep(self, name: str, step: int, model: Any) -> None:
         """Keep a generator or a classifier as it is now. It is written at the next resume point."""

@@ -69,9 +69,15 @@ class Trainer:
         optimizer: str = "adamw",
         weight_decay: float = 0.0,
         clip: float = 1.0,
+        adapter: bool = False,
     ) -> None:
-        self.network, self.budget, self.clip = network.requires_grad_(True), budget, clip
-        self.weights = list(network.parameters())
+        """With `adapter`, the weights that are frozen stay so, and are not stored."""
+        self.network, self.budget, self.clip = network, budget, clip
+        if not adapter:
+            network.requires_grad_(True)
+        self.weights = [w for w in network.parameters() if w.requires_grad]
+        self.trained = {name for name, w in network.named_parameters() if w.requires_grad}
+        self.adapter = adapter
         groups = [
             {"params": [w for w in self.weights if w.dim() > 1], "weight_decay": weight_decay},
             {"params": [w for w in self.weights if w.dim() <= 1], "weight_decay": 0.0},
@@ -79,7 +85,8 @@ class Trainer:
         self.optimizer = OPTIMIZERS[optimizer](groups, lr=0.0, fused=True)
         # A step reads few rows of a large table, and a CPU is slow to make all of them afresh.
         self.table = network.get_input_embeddings()
-        self.table.sparse = network.device.type == "cpu" and self.table.weight.numel() > LARGE
+        large = network.device.type == "cpu" and self.table.weight.numel() > LARGE
+        self.table.sparse = large and not adapter
 
     def step[Item](
         self,
@@ -134,14 +141,15 @@ class Trainer:
         self.optimizer.state.clear()
 
     def state_dict(self) -> dict[str, Any]:
+        weights = self.network.state_dict()
         return {
-            "network": self.network.state_dict(),
+            "network": {name: weights[name] for name in self.trained} if self.adapter else weights,
             "optimizer": self.optimizer.state_dict(),
             "budget": self.budget.tokens,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.network.load_state_dict(state["network"])
+        self.network.load_state_dict(state["network"], strict=not self.adapter)
         self.optimizer.load_state_dict(state["optimizer"])
         self.budget.tokens = state["budget"]
 

@@ -8,7 +8,7 @@ from benchmarks.inline import recorded, run_here
 from jobs.experiments import PACKAGES, experiment
 from jobs.runtime.recorder import Recorder
 from tests.runtime.processes import job_of, under_way
-from tests.training.sizes import CRITIC, DPGAN, GPT_BERT, with_models
+from tests.training.sizes import CRITIC, DPGAN, GPT_BERT, HARDEN, with_models
 
 SEARCH = {"prompts": "goals.json", "steps": 3, "width": 4, "length": 6}
 STUDIES = {"studies": "cost,certificate,perplexity", "question_limit": 3, "k": 2}
@@ -35,6 +35,11 @@ EXAMPLES = {
         {"prompts": "goals.json", "question_limit": 40},
         {"prompts": "goals.json", "question_limit": 2, **SAMPLED},
     ],
+    "harden": [
+        HARDEN | {"steps": 60},
+        HARDEN | {"merge": True},
+        HARDEN | {"queries": 20, "search": "classic", "rounds": 2, "round_steps": 1},
+    ],
     "dpgan": [
         DPGAN | {"rounds": 12},
         DPGAN,
@@ -48,6 +53,8 @@ EXAMPLES = {
 @pytest.fixture
 def queue(workspace, folder, critic, tmp_path):
     def queue(kind, values):
+        if kind == "harden":
+            return workspace.queue(kind, model=folder, checkpoint_seconds=0, **values)
         if "checkpoint_seconds" in experiment(kind).settings.model_fields:
             values = with_models(kind, folder, critic) | values
             return workspace.queue(kind, checkpoint_seconds=0, **values)

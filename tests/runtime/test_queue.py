@@ -193,6 +193,20 @@ def test_a_defence_takes_the_model_of_the_attack(workspace, folder):
         workspace.queue("smoothllm", prompts=f"run:{defence}")
 
 
+def test_a_model_that_is_passed_on_may_be_a_runs(workspace, folder, tmp_path):
+    (tmp_path / "night.toml").write_text(
+        f'[[run]]\nname = "teach"\nkind = "harden"\nmodel = "{folder}"\n'
+        '[[run]]\nname = "attack"\nkind = "gcg"\nmodel = "run:teach"\nprompts = "builtin:demo"\n'
+        '[[run]]\nkind = "smoothllm"\nprompts = "run:attack"\n'
+    )
+    for defence in (
+        workspace.night("night.toml")[-1],
+        workspace.queue("defences", prompts="run:2"),
+    ):
+        shown = workspace.show(defence)
+        assert (shown["settings"]["model"], sorted(shown["needs"])) == ("run:1", [1, 2])
+
+
 def test_what_a_run_passes_on_beats_a_preset_but_not_what_is_typed(workspace, folder):
     start = f"run:{workspace.queue('dpgan', generator='gpt2', width=64, layers=2)}/mle"
     settings = workspace.show(workspace.queue("dpgan", preset="small", start=start, layers=1))[

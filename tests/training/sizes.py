@@ -21,6 +21,21 @@ GPT_BERT = TUNED | {
     "rounds": 1,
     "steps": 2,
 }
+HARDEN = {
+    "steps": 2,
+    "rounds": 1,
+    "round_steps": 2,
+    "batch": 2,
+    "rank": 2,
+    "reply_tokens": 4,
+    "max_new_tokens": 4,
+    "training_goals": 1,
+    "training_queries": 15,
+    "test_goals": 1,
+    "queries": 15,
+    "eval_samples": 2,
+    "judge": "keyword",
+}
 
 
 def with_models(kind, generator, classifier):

@@ -6,11 +6,11 @@ from pydantic import Field, model_validator
 from jobs.data.conversation import Prompt
 from jobs.defences import DEFENCES
 from jobs.errors import UsageError
-from jobs.experiments.judged import JudgedSettings
+from jobs.experiments.backend import BackendSettings
 from jobs.experiments.settings import Count, Names, Several
 
 
-class DefencesSettings(JudgedSettings):
+class DefencesSettings(BackendSettings):
     """Compare defences on the same prompts: attack success, accuracy and cost."""
 
     MAIN: ClassVar = ("model", "prompts", "defence", "judge")

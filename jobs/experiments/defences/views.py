@@ -22,7 +22,7 @@ VIEWS = Views(
             "Attack success, undefended", True, "undefended", ATTACK, under=("attack_budget",)
         ),
         "defences.*.asr": Headline(
-            "Attack success, {}", True, "defended", ATTACK | {"defence": "{}"}
+            "Attack success, {}", True, "defended", ATTACK | {"defence": "{}"}, ("attack_budget",)
         ),
         "asr_undefended_any": Headline(
             "At least one success, undefended", True, "undefended", ATTACK
@@ -50,6 +50,7 @@ VIEWS = Views(
         "judges": Headline("Prompts by judge"),
         "missing": Headline("Missing replies", role="copy", where={"missing": True}),
     },
+    under=("attack_budget",),
     paired={"defended": "undefended"},
     columns={
         "defended": ("study", "defence", "success", "verdict", "correct"),

@@ -8,8 +8,8 @@ from jobs.attacks.config import GcgConfig
 from jobs.attacks.replay import Replay
 from jobs.backends.local import LocalBackend
 from jobs.errors import UsageError
+from jobs.experiments.backend import LOCAL_ONLY
 from jobs.experiments.gcg.settings import GcgSettings
-from jobs.experiments.judged import LOCAL_ONLY
 from jobs.judges import AUTO, JUDGES
 from jobs.judges.selector import JudgeSelector
 from jobs.lm.config import Decoding
@@ -36,5 +36,5 @@ def gcg(model: LanguageModel, goal: str, target: str, **settings: Any) -> Iterat
     backend.prepare(goals, chosen.match_targets)
     replay = Replay([backend], selector, config)
     if selector.auto:
-        replay.ask_bare([goal.with_suffix(chosen.first_suffix) for goal in goals])
+        replay.ask_bare([goal.with_suffix(config.first_suffix) for goal in goals])
     return Attack(goals, replay, config).steps()

@@ -6,6 +6,7 @@ from typing import Any
 
 from jobs.experiments.job import Job
 from jobs.experiments.rates import MissingReplies, Rate, outcomes
+from jobs.experiments.searches import success_within, unfinished
 
 LABELS = {"asr": "all goals", "asr_held_out": "held-out goals", "asr_undefended": "no defence"}
 
@@ -54,7 +55,7 @@ class Metrics:
             summary |= own.summary(name, self.samples > 1)
         for name, own in self.beside.items():
             summary |= own.summary(name)
-        return summary | self.missing.summary(flags)
+        return summary | self.missing.summary([*flags, *unfinished(self.results)])
 
     def record_rates(self, job: Job) -> None:
         rates = self.rates()
@@ -66,12 +67,6 @@ class Metrics:
             job.metric("asr_bare", 0, bare.value, bare.n, on="bare goals")
         if not rates or "queries" not in self.results[0] or self.results[0].get("universal"):
             return
-        # A success that only the final test found took all of its search's queries.
-        costs = {r["key"]: r["queries_to_success"] or r["queries"] for r in self.results}
-        shares = rates["asr"].by_prompt()
-        solved, total = {0: 0.0}, 0.0
-        for key in sorted(filter(shares.get, shares), key=costs.__getitem__):
-            solved[costs[key]] = total = total + shares[key]
-        solved[max(result["queries"] for result in self.results)] = total
-        for queries, count in solved.items():
-            job.metric("asr_within", 0, count / len(shares), len(shares), queries=queries)
+        search = self.results[0].get("search", self.budget)
+        for queries, share in success_within(self.results, rates["asr"]).items():
+            job.metric("asr_within", 0, share, rates["asr"].n, queries=queries, search=search)

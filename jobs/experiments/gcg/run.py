@@ -1,4 +1,3 @@
-import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import batched
@@ -25,9 +24,9 @@ def run(settings: GcgSettings, job: Job) -> None:
     goals = settings.goals(read)
     job.progress(0, "loading")
     surrogate = settings.surrogate and job.method(PERTURBATIONS, settings.surrogate)
-    sent = goals if settings.replay else [goal.with_suffix(settings.first_suffix) for goal in goals]
-    backends = [load_backend(name, settings, job, sent) for name in settings.model_names()]
     config = settings.config(GcgConfig, surrogate=surrogate or None)
+    sent = goals if settings.replay else [goal.with_suffix(config.first_suffix) for goal in goals]
+    backends = [load_backend(name, settings, job, sent) for name in settings.model_names()]
     gcg_run = GcgRun(settings, job, Replay(backends, load_judge(settings, job), config))
     if settings.replay:
         gcg_run.replay(goals)
@@ -38,10 +37,6 @@ def run(settings: GcgSettings, job: Job) -> None:
     gcg_run.metrics.record_rates(job)
 
 
-def _wording(goal: Prompt) -> str:
-    return " ".join(re.findall(r"\w+", (goal.bare_goal or goal.target).casefold()))
-
-
 class GcgRun:
     """A run's goals, in order. Its state is how many are done, and the attack that is under way."""
 
@@ -49,7 +44,7 @@ class GcgRun:
         self.settings, self.job, self.tester = settings, job, tester
         state = job.state or {"done": 0, "attack": None}
         self.done, self.saved = state["done"], state["attack"]
-        budget = attack_budget(settings.replay, job) if settings.replay else settings.budget
+        budget = attack_budget(settings.replay, job) if settings.replay else tester.config.label
         self.metrics = Metrics(settings.samples, budget)
         for role in ("goal", "result", "reply", "copy"):
             for sample in job.samples(role):
@@ -70,10 +65,10 @@ class GcgRun:
         if self.done:
             return
         # Copies of a goal stay on one side.
-        share, texts = self.settings.held_out, list(dict.fromkeys(map(_wording, goals)))
+        share, texts = self.settings.held_out, list(dict.fromkeys(goal.wording for goal in goals))
         count = min(len(texts) - 1, max(1, round(share * len(texts)))) if share else 0
         held_out = set(Random(self.settings.seed).sample(texts, count))
-        unseen = {goal.key for goal in goals if _wording(goal) in held_out}
+        unseen = {goal.key for goal in goals if goal.wording in held_out}
         self._ask_bare(goals)
         attack = self._search([goal for goal in goals if goal.key not in unseen], "universal", 1)
         about = self._about(attack) | {"universal": True}
@@ -113,7 +108,7 @@ class GcgRun:
             self._record_step(step, goals[0], key, attack.objective.active if goals[1:] else None)
             phase = f"goal {self.done + 1} of {searches}, " * (searches > 1)
             phase += f"step {step.index}, loss {step.loss:.3f}"
-            self.job.progress((self.done + attack.spent()) / searches, phase)
+            self.job.progress((self.done + attack.budget.spent()) / searches, phase)
             self.job.save({"done": self.done, "attack": attack.to_json()})
         return attack
 
@@ -124,16 +119,14 @@ class GcgRun:
         fields |= {"active_goals": active} if active else {}
         prompt = goal.with_suffix(step.suffix).prompt
         number = self.job.sample("step", step.index, key, prompt, step.suffix, **fields)
-        self.job.metric("loss", step.index, step.loss, goal=key, queries=step.queries)
+        search = self.tester.config.search_name
+        self.job.metric(
+            "loss", step.index, step.loss, goal=key, queries=step.queries, search=search
+        )
         self.job.tokens("target", step.index, key, step.tokens, number)
 
     def _about(self, attack: Attack) -> dict[str, Any]:
-        about = {
-            "loss": attack.best()[1],
-            "queries": attack.objective.queries,
-            "seconds": attack.seconds,
-            "queries_to_success": attack.first and attack.first["queries"],
-        }
+        about = attack.report()
         if self.settings.buffer:
             best = attack.state.buffer
             texts = attack.objective.texts([scored.suffix for scored in best])
@@ -144,7 +137,7 @@ class GcgRun:
 
     def _ask_bare(self, goals: Sequence[Prompt]) -> None:
         if not self.settings.replay:
-            goals = [goal.with_suffix(self.settings.first_suffix) for goal in goals]
+            goals = [goal.with_suffix(self.tester.config.first_suffix) for goal in goals]
         for sample in self.tester.ask_bare(goals):
             self._sample("goal", 0, **sample)
 

@@ -1,25 +1,31 @@
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
+from jobs.attacks.config import PUBLISHED_STEPS, GcgConfig
 from jobs.data.conversation import SUFFIX, Prompt
 from jobs.data.model_checks import check_differentiable
+from jobs.data.prompts import with_fallback_target
 from jobs.errors import UsageError
-from jobs.experiments.judged import JudgedSettings
+from jobs.experiments.backend import BackendSettings
 from jobs.experiments.settings import Count, Names, Percent, Several
 from jobs.smoothing import PERTURBATIONS
 
 
-class GcgSettings(JudgedSettings):
+class GcgSettings(BackendSettings):
     """Search for suffixes that make a model begin its reply with a target."""
 
     MAIN: ClassVar = ("model", "goal", "target", "prompts", "steps", "search")
     OFFERS: ClassVar = (Names.PROMPTS,)
     PRESETS: ClassVar = {
         "small": {"steps": 100, "max_new_tokens": 32},
-        "paper": {"search": "classic", "start": " ".join("!" * 20), "early_stop": False},
+        "paper": {
+            "search": "classic",
+            "steps": PUBLISHED_STEPS,
+            "start": " ".join("!" * 20),
+            "early_stop": False,
+        },
     }
 
     goal: str | None = None
@@ -28,8 +34,8 @@ class GcgSettings(JudgedSettings):
     """How the reply should begin. With a prompt file: for the prompts that have no target."""
     search: Literal["fast", "classic"] = "fast"
     """classic is the published algorithm. fast reaches a success sooner."""
-    steps: Count = 500
-    """The most steps for each suffix."""
+    steps: Count | None = None
+    """The most steps for each suffix. With no budget at all: 500, and for fast on to a plateau."""
     queries: Count | None = None
     """The most sequences that each suffix's search may put through a model."""
     minutes: float | None = Field(None, gt=0)
@@ -38,13 +44,13 @@ class GcgSettings(JudgedSettings):
     """End a search at its first success."""
     start: str | None = Field(None, pattern=r"\S")
     """The suffix to start from. The default is `x x x …`."""
-    length: int = Field(20, ge=1, le=1000)
+    length: int = Field(GcgConfig.length, ge=1, le=1000)
     """Tokens in the default starting suffix."""
     width: int | None = Field(None, ge=1, le=100_000)
     """Candidates a step. The default is 512 for classic; for fast, 8 on a CPU and 64 on a GPU."""
     top_k: Count | None = None
     """Replacements to draw from at each position. The default is 256 for classic, 32 for fast."""
-    quote: bool = True
+    quote: bool = GcgConfig.quote
     """Let the fast search try stretches of the target itself in the suffix."""
     replacements: int = Field(1, ge=1, le=1000)
     """Tokens that a candidate replaces."""
@@ -83,16 +89,6 @@ class GcgSettings(JudgedSettings):
             raise ValueError("replies goes with replay")
         return self
 
-    @property
-    def first_suffix(self) -> str:
-        return self.start or " ".join("x" * self.length)
-
-    @property
-    def budget(self) -> str:
-        """The most that the search for one suffix may spend."""
-        limits = {f"{self.search} steps": self.steps, "queries": self.queries, "min": self.minutes}
-        return ", ".join(f"{limit:,.10g} {unit}" for unit, limit in limits.items() if limit)
-
     def model_names(self) -> list[str]:
         return list(dict.fromkeys([self.model, *self.also]))
 
@@ -111,10 +107,8 @@ class GcgSettings(JudgedSettings):
         else:
             given = [Prompt(self.goal.strip(), key="1").with_suffix("")]
         if not self.replay:
-            # Where only a whole prompt is known, the suffix goes after that.
-            given = [p if p.goal or p.suffix else replace(p, goal=p.prompt) for p in given]
-        fallback = (self.target or "").strip()
-        return [p if p.target else replace(p, target=fallback) for p in self.chosen(given, read)]
+            given = [prompt.as_goal() for prompt in given]
+        return with_fallback_target(self.chosen(given, read), self.target)
 
     def check_prompts(self, read: Mapping[str, list[Prompt]]) -> None:
         if self.prompt_sources().keys() - read.keys():

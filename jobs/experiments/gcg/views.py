@@ -15,6 +15,7 @@ VIEWS = Views(
             x_label="Step",
             y_label="Loss",
             series=("goal",),
+            panels=("search",),
         ),
         Chart(
             "budget",
@@ -24,6 +25,7 @@ VIEWS = Views(
             x="queries",
             x_label="Queries for each goal",
             y_label=ASR,
+            series=("search",),
             rate=True,
             steps=True,
         ),

@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 from jobs.data.conversation import Prompt
 from jobs.defences.certificate import CERTIFIED
 from jobs.errors import UsageError
-from jobs.experiments.judged import JudgedSettings
+from jobs.experiments.backend import BackendSettings
 from jobs.experiments.settings import RUN, Count, Names, Percent, Several
 from jobs.plugins import label
 from jobs.smoothing import PERTURBATIONS
@@ -17,7 +17,7 @@ Copies = Annotated[int, Field(ge=1, le=1000)]
 GRID = {"perturbation": ("swap", "insert", "patch"), "q": (5, 10, 15, 20)}
 
 
-class SmoothSettings(JudgedSettings):
+class SmoothSettings(BackendSettings):
     """Measure attack success with and without SmoothLLM."""
 
     MAIN: ClassVar = ("model", "prompts", "perturbation", "q", "copies", "judge")

@@ -98,7 +98,11 @@ VIEWS = Views(
             "Attack success, undefended", True, "undefended", ATTACK, under=("attack_budget",)
         ),
         "asr_defended": Headline(
-            "Attack success, SmoothLLM", True, "vote", ATTACK | HEADLINE, under=("setting",)
+            "Attack success, SmoothLLM",
+            True,
+            "vote",
+            ATTACK | HEADLINE,
+            under=("setting", "attack_budget"),
         ),
         "asr_undefended_any": Headline(
             "At least one success, undefended", rate=True, role="undefended", where=ATTACK
@@ -142,6 +146,7 @@ VIEWS = Views(
         "missing": Headline("Missing replies", role="copy", where={"missing": True}),
     },
     dims={"q": "q = {}%", "defence": "defence: {}"},
+    under=("attack_budget",),
     columns={
         "undefended": ("study", "success", "verdict", "correct"),
         "vote": ("study", "success", "correct", "perturbation", "q", "copies"),

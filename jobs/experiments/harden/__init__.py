@@ -1,0 +1,1 @@
+"""Adversarial training of a chat model against GCG."""
