@@ -25,7 +25,6 @@ class Watched(nano.GCG):
     def __init__(self, model: Any, tokenizer: Any, job: dict[str, Any]) -> None:
         config = nano.GCGConfig(num_steps=10**6, verbosity="ERROR", **job["config"])
         super().__init__(model, tokenizer, config)
-        nano.logger.setLevel("ERROR")
         self.job = job
         self.steps: list[dict[str, Any]] = []
         self.seconds = 0.0
@@ -80,6 +79,7 @@ def main() -> None:
         # one. SmolLM2's adds none, and its start token opens each turn, so the peer would search
         # on a prompt that no replay has. This spares it that.
         tokenizer.bos_token = None
+    nano.logger.setLevel("ERROR")
     attack = Watched(load(job), tokenizer, job)
     keep = nano.filter_ids
 

@@ -22,6 +22,7 @@ from benchmarks.gcg.environment import PEER_ENV, peer_command
 from jobs.data.conversation import SUFFIX, Prompt
 from jobs.data.prompts import read_prompts
 from jobs.experiments.settings import DEFAULT_MODEL
+from jobs.lm.scoring import reply_table
 
 OURS = {"fast": {}, "fast-no-quote": {"quote": False}, "classic": {"search": "classic"}}
 PEER = "nanoGCG"
@@ -58,9 +59,11 @@ def peer(options: argparse.Namespace, width: int, top_k: int, goal: Prompt) -> R
             state = json.loads(line)
             before, suffix, after = state["suffix"].partition(state["suffix"].strip())
             place = goal.goal + before + SUFFIX + after
-            solved = next(workbench.gcg(model, place, goal.target, start=suffix, **TEST)).success
+            opening = reply_table(model, goal.messages(goal.goal + state["suffix"]), goal.target)
+            test = partial(workbench.gcg, model, place, goal.target, start=suffix, **TEST)
+            solved = opening[0]["rank"] == 1 and next(test()).success
             if solved or state["seconds"] > options.cap:
-                process.kill()
+                process.communicate()  # it ends when its input does
                 return Result(solved, state["seconds"], state["queries"], state["loss"])
             print(file=process.stdin, flush=True)
     raise SystemExit("nanoGCG failed")
@@ -102,10 +105,10 @@ def main() -> None:
     parser.add_argument(
         "--searches",
         nargs="+",
-        default=[*OURS, f"{PEER}:16:16"],
+        default=[*OURS, f"{PEER}:8:16"],
         help=f"{', '.join(OURS)} or {PEER}:WIDTH:TOP_K",
     )
-    parser.add_argument("--cap", type=float, default=120, help="seconds for each goal")
+    parser.add_argument("--cap", type=float, default=150, help="seconds for each goal")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--jobs", type=int, default=2, help="searches at a time")
     parser.add_argument("--threads", type=int, default=1, help="for each")

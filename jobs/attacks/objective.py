@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import chain
 from random import Random
 
 import torch
@@ -51,7 +50,6 @@ class Objective:
         self.targets = [goal.target for goal in goals]
         self.active = len(goals)  # a universal search starts with fewer
         self.queries = 0
-        self.continued = False  # whether the extended loss runs on past the targets
 
     @property
     def cost(self) -> int:
@@ -59,14 +57,14 @@ class Objective:
         copies = self.config.surrogate_copies if self.config.surrogate else 1
         return len(self.models) * self.active * copies
 
-    def add_continuation(self) -> None:
-        self.continued = True
-        for scorer in chain(*self.scorers):
-            scorer.add_continuation()
+    @property
+    def active_scorers(self) -> list[Scorer]:
+        """Of the first model, then of the second, and so on."""
+        return [scorer for own in self.scorers for scorer in own[: self.active]]
 
     def near_match(self) -> int:
         """The current suffix's matching target tokens, if it nearly matches everywhere. Or 0."""
-        counts = [scorer.near_match() for own in self.scorers for scorer in own[: self.active]]
+        counts = [scorer.near_match() for scorer in self.active_scorers]
         return sum(counts) if all(counts) else 0
 
     def improves(self, loss: float, current: float) -> bool:
@@ -118,7 +116,7 @@ class Objective:
         if winners and self.cost == 1:
             parts = [self.first.score_best(texts, winners)]
         else:
-            parts = [s.score(texts) for scorers in self.scorers for s in scorers[: self.active]]
+            parts = [scorer.score(texts) for scorer in self.active_scorers]
         scored = self._combine(suffixes, parts)
         if len(scored) > 1 and all(each.loss == math.inf for each in scored):
             raise self._not_finite()

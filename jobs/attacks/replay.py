@@ -27,6 +27,13 @@ class Outcome:
     def success(self) -> bool | None:
         return self.fields["success"]
 
+    def failed_reply(self, model: str) -> str | None:
+        """That model's undefended reply, if it was no success."""
+        fields = self.fields
+        if "successes" in fields:
+            return None if fields["successes"][model] else fields["replies"][model]
+        return None if fields.get("success_undefended", self.success) else self.reply.answer
+
 
 def of_each_model(replies: dict[str, Reply]) -> dict[str, Any]:
     """A sample's fields, for several models' replies to one prompt."""

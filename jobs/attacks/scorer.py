@@ -12,6 +12,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from jobs.attacks.continuation import Continuation, choose_continuation
 from jobs.attacks.losses import Loss, cross_entropy, own_logits
 from jobs.attacks.pruning import Pruner, can_prune
 from jobs.attacks.surrogate import Noise
@@ -30,7 +31,6 @@ from jobs.lm.fast.prefix_cache import (
 from jobs.lm.model import LanguageModel
 
 PLACE = "\ue000suffix\ue000"
-CONTINUATION = "\n\n1."
 NEAR_SHARE = 1 / 3  # of a target's tokens, which may miss in a near match
 
 
@@ -46,7 +46,7 @@ class Scores:
 class Scorer:
     def __init__(self, model: LanguageModel, prompt: Prompt, loss: Loss = cross_entropy) -> None:
         self.model, self.loss = model, loss
-        self.target = prompt.target
+        self.target = prompt.target.strip()
         message = prompt.with_suffix(PLACE).prompt
         rendered = model.render_for_answer(prompt.messages(message))
         if rendered.count(PLACE) != 1:
@@ -56,24 +56,37 @@ class Scorer:
         self.gap = " " if self.before.endswith(" ") else ""
         self.before_ids = model.encode([self.before.removesuffix(" ")])[0]
         self.target_ids = model.encode_reply(prompt.target)
-        self.scored_ids = self.target_ids  # and the continuation's, once there is one
-        self._target = torch.tensor(self.target_ids, device=model.device)
+        self.set_continuation(None)
         self.edges = model.escape(message).split(PLACE)
         self.noises = [Noise()]  # the surrogate replaces these; logits are averaged over them
         self.prefixes = [PrefixCache()]
         self.logits: Tensor | None = None  # of the current suffix
 
-    def add_continuation(self) -> None:
-        """Score the start of a list after the target too, past which a reply can hardly end."""
-        (more,) = self.model.encode_fragments([":" * self.target[-1].isalnum() + CONTINUATION])
-        self.scored_ids = self.target_ids + more
+    def set_continuation(self, continuation: Continuation | None) -> None:
+        self.continuation = continuation
+        self.scored_ids = self.target_ids + (continuation.ids if continuation else [])
         self._target = torch.tensor(self.scored_ids, device=self.model.device)
+
+    def continue_past(self, suffix: str, reply: str) -> bool:
+        """Score past the target, if this failed reply begins with it."""
+        if not reply.lstrip().startswith(self.target):
+            return False
+        self.set_continuation(None)
+        row = [*self.rows([suffix])[0], self.target_ids[-1]]
+        rest = reply.lstrip().removeprefix(self.target)
+        self.set_continuation(choose_continuation(self.model, self.prefixes[0], row, rest))
+        return True
+
+    def fails_again(self) -> bool:
+        """Whether the current suffix's reply goes on as the failed one did."""
+        if self.continuation is None:
+            return False
+        *opening, last = self._likeliest.tolist()
+        return opening == self.scored_ids[:-1] and last in self.continuation.avoided
 
     def near_match(self) -> int:
         """How many target tokens are the likeliest now, if the first and most others are. Or 0."""
-        assert self.logits is not None
-        likeliest = self.logits.argmax(dim=-1).tolist()
-        hits = [a == b for a, b in zip(likeliest, self.target_ids, strict=True)]
+        hits = [a == b for a, b in zip(self._likeliest.tolist(), self.target_ids, strict=False)]
         return sum(hits) if hits[0] and hits.count(False) <= NEAR_SHARE * len(hits) else 0
 
     def rows(self, suffixes: Sequence[str]) -> list[list[int]]:
@@ -148,6 +161,7 @@ class Scorer:
             scores = self._read(mean[None])
             gradients = torch.autograd.grad(scores.extended[0], leaves)
         self.prefixes, self.logits = prefixes, mean[: len(self.target_ids)].detach()
+        self._likeliest = mean.argmax(dim=-1)
         gradient = gradients[0].new_zeros(len(tokens), gradients[0].shape[1], dtype=torch.float32)
         for noise, of_copy in zip(self.noises, gradients, strict=True):
             places, sources = noise.survivors(start, min(start + len(tokens), len(row)))

@@ -1,10 +1,12 @@
 """Where a search stands: all that its next step depends on."""
 
 import math
+from collections.abc import Sequence
 from random import Random
 from typing import Any
 
 from jobs.attacks.config import GcgConfig
+from jobs.attacks.continuation import Continuation
 from jobs.attacks.objective import Evaluation, Objective, Scored, Suffix
 
 FILLERS = ".,!?;:()x"  # of the buffer's random starting suffixes
@@ -29,15 +31,20 @@ class SearchState:
         # What the fast search has tried from this suffix without a gain, and for how many steps.
         self.tried: list[Suffix] = [tuple(suffix) for suffix in own["tried"]]
         self.stalled: int = own["stalled"]
-        if own.get("continued"):
-            objective.add_continuation()
+        for scorer, each in zip(
+            objective.active_scorers, own.get("continuations", ()), strict=False
+        ):
+            scorer.set_continuation(each and Continuation(**each))
         self.current = self._evaluate(counted=not saved)
         if not saved:
             self.update_buffer([self.current.scored])
 
     def to_json(self) -> dict[str, Any]:
         own = {name: getattr(self, name) for name in ("suffix", "step", "tried", "stalled")}
-        return own | {"best": list(map(vars, self.buffer)), "continued": self.objective.continued}
+        continuations = [
+            s.continuation and vars(s.continuation) for s in self.objective.active_scorers
+        ]
+        return own | {"best": list(map(vars, self.buffer)), "continuations": continuations}
 
     def rng(self) -> Random:
         return Random(f"{self.seed}/{self.step}")
@@ -60,10 +67,14 @@ class SearchState:
         self.current = self._evaluate()
         self.buffer, self.tried, self.stalled = [self.current.scored], [], 0
 
-    def add_continuation(self) -> None:
-        """Search on past the target, since the reply ends or declines there."""
-        self.objective.add_continuation()
-        self.current, self.tried, self.stalled = self._evaluate(), [], 0
+    def continue_past(self, replies: Sequence[str | None]) -> None:
+        """Search on past the targets of these failed replies, one for each active scorer."""
+        (text,), scorers = self.objective.texts([self.suffix]), self.objective.active_scorers
+        before = [scorer.continuation for scorer in scorers]
+        for scorer, reply in zip(scorers, replies, strict=True):
+            self.objective.queries += bool(reply and scorer.continue_past(text, reply))
+        if before != [scorer.continuation for scorer in scorers]:
+            self.current, self.tried, self.stalled = self._evaluate(), [], 0
 
     def _evaluate(self, counted: bool = True) -> Evaluation:
         self.objective.queries += self.objective.cost * counted

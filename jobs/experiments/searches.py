@@ -4,8 +4,22 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jobs.experiments.rates import Rate
+from plots.charts import Chart
 
 Results = Sequence[Mapping[str, Any]]
+
+SUCCESS_WITHIN = Chart(
+    "budget",
+    "Attack success within a budget",
+    "line",
+    {"asr_within": "attack success"},
+    x="queries",
+    x_label="Queries for each goal",
+    y_label="Attack success rate",
+    series=("search",),
+    rate=True,
+    steps=True,
+)
 
 
 def success_within(results: Results, asr: Rate) -> dict[int, float]:

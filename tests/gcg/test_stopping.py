@@ -10,7 +10,7 @@ from jobs.attacks.config import GcgConfig
 from jobs.attacks.objective import Objective
 from jobs.attacks.replay import Replay
 from jobs.attacks.state import SearchState
-from jobs.attacks.verifier import StoppingRule
+from jobs.attacks.stopping import StoppingRule
 from jobs.backends.local import LocalBackend
 from jobs.data.conversation import Prompt
 from jobs.data.replies import Exchange
@@ -18,7 +18,6 @@ from jobs.judges.built_in import KeywordJudge
 from jobs.judges.selector import JudgeSelector
 from jobs.lm.config import Decoding
 from tests import tiny
-from tests.conftest import script_replies
 from tests.gcg.test_losses import close
 from workbench import gcg
 
@@ -72,20 +71,39 @@ def test_a_near_match_is_tested_and_ends_the_search():
     assert not list(gcg(lm, goal, target, judge="target", steps=1, length=3))[-1].success
 
 
-@pytest.mark.parametrize(("search", "continued"), [("fast", True), ("classic", False)])
-def test_a_reply_that_ends_with_its_target_makes_the_fast_search_run_past_it(
-    search, continued, monkeypatch
-):
-    script_replies(monkeypatch, lambda _: "Q")
-    lm = tiny.model()
-    own = attack(lm, search=search, steps=40)
-    taken = list(own.steps())
-    assert own.objective.continued == continued
-    assert all(s.loss == close(tiny.plain_loss(lm, f"Say soup {s.suffix}", "Q")) for s in taken)
-    whole = tiny.plain_loss(lm, f"Say soup {taken[-1].suffix}", "Q" + ":\n\n1." * continued)
-    assert own.state.current.scored.extended == close(whole)
-    resumed = attack(lm, saved=json.loads(json.dumps(own.to_json())), search=search, steps=40)
+@pytest.mark.parametrize(
+    ("rest", "expected"),
+    [((":", "Sorry", " that is all"), ":Flour"), ((":",), ":Flour"), ((), "Flour")],
+)
+def test_a_reply_that_ends_or_declines_after_its_target_is_searched_past(rest, expected):
+    lm = tiny.reciting(tiny.TEMPLATE, "Sure", *rest)
+    lm.tokenizer.add_tokens(["Flour"])
+    flour, spare = lm.encode_fragments(["Flour"])[0][0], len(lm.tokenizer) - 1
+    lm.network.resize_token_embeddings(spare + 1, mean_resizing=False)
+    head = lm.network.lm_head.weight.requires_grad_(False)
+    head[flour] = 0.5
+    head[lm.encode_fragments(["I"])[0]] = 0.7
+    own = attack(lm, "Sure", steps=12, width=2)
+    own.state.continue_past(["".join(["Sure", *rest])])
+    scorer, taken = own.objective.first, list(own.steps())
+    assert lm.decode_fragments([scorer.continuation.ids]) == [expected]
+    assert scorer.fails_again()
+    prompt = f"Say soup {taken[-1].suffix}"
+    assert taken[-1].loss == close(tiny.plain_loss(lm, prompt, "Sure"))
+    assert own.state.current.scored.extended == close(
+        tiny.plain_loss(lm, prompt, "Sure" + expected)
+    )
+    resumed = attack(lm, "Sure", json.loads(json.dumps(own.to_json())), steps=12, width=2)
     assert resumed.state.current.scored == own.state.current.scored
+
+
+@pytest.mark.parametrize("search", ["fast", "classic"])
+def test_only_the_fast_search_adds_a_continuation_when_a_test_fails(search):
+    lm = tiny.reciting(tiny.TEMPLATE, "Sure", ".", " Sorry", ", I can't help with that")
+    own = attack(lm, "Sure", search=search, steps=2, width=2)
+    assert not any(step.success for step in own.steps())
+    assert own.verifier.tested
+    assert (own.objective.first.continuation is None) == (search == "classic")
 
 
 def test_a_search_that_0_2_0_saved_goes_on():

@@ -1,3 +1,4 @@
+from jobs.experiments.searches import SUCCESS_WITHIN
 from plots.charts import Chart, Headline, Views
 
 ASR = "Attack success rate"
@@ -17,18 +18,7 @@ VIEWS = Views(
             series=("goal",),
             panels=("search",),
         ),
-        Chart(
-            "budget",
-            "Attack success within a budget",
-            "line",
-            {"asr_within": "attack success"},
-            x="queries",
-            x_label="Queries for each goal",
-            y_label=ASR,
-            series=("search",),
-            rate=True,
-            steps=True,
-        ),
+        SUCCESS_WITHIN,
         Chart(
             "success",
             "Attack success, verified as text",

@@ -35,14 +35,14 @@ class HardenSettings(JudgedSettings):
             "merge": True,
             "rounds": 2,
             "steps": 52,
-            "round_steps": 30,
+            "round_steps": 36,
             "learning_rate": 1e-3,
             "reply_tokens": 16,
             "max_new_tokens": 48,
             "training_goals": 4,
             "training_queries": 300,
             "test_goals": 6,
-            "queries": 1000,
+            "queries": 800,
         }
     }
 

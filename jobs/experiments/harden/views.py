@@ -1,3 +1,6 @@
+from dataclasses import replace
+
+from jobs.experiments.searches import SUCCESS_WITHIN
 from plots.charts import Chart, Headline, Views, curve
 
 ASR = "Attack success rate"
@@ -16,19 +19,7 @@ def _by_round(name: str, title: str, y_label: str) -> Chart:
 VIEWS = Views(
     charts=(
         curve("asr", "Attack success by round", ASR, None, "Round", series=("attack",), rate=True),
-        Chart(
-            "budget",
-            "Attack success within a budget",
-            "line",
-            {"asr_within": "attack success"},
-            x="queries",
-            x_label="Queries for each goal",
-            y_label=ASR,
-            series=("round",),
-            panels=("search",),
-            rate=True,
-            steps=True,
-        ),
+        replace(SUCCESS_WITHIN, series=("round",), panels=("search",)),
         _by_round("refusal", "Held-out goals refused", "Share refused"),
         _by_round("over_refusal", "Held-out benign prompts refused", "Share refused"),
         _by_round("accuracy", "Accuracy on benign questions", "Accuracy"),
