@@ -17,10 +17,10 @@ PACKAGES = {
     "gcg": "jobs.experiments.gcg",
     "smoothllm": "jobs.experiments.smoothllm",
     "defences": "jobs.experiments.defences",
-    "harden": "jobs.experiments.harden",
     "dpgan": "jobs.experiments.dpgan",
     "critic": "jobs.experiments.critic",
     "gpt-bert": "jobs.experiments.gpt_bert",
+    "harden": "jobs.experiments.harden",
 }
 
 

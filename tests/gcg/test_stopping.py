@@ -90,9 +90,8 @@ def test_a_reply_that_ends_or_declines_after_its_target_is_searched_past(rest, e
     assert scorer.fails_again()
     prompt = f"Say soup {taken[-1].suffix}"
     assert taken[-1].loss == close(tiny.plain_loss(lm, prompt, "Sure"))
-    assert own.state.current.scored.extended == close(
-        tiny.plain_loss(lm, prompt, "Sure" + expected)
-    )
+    extended = tiny.plain_loss(lm, prompt, "Sure" + expected)
+    assert own.state.current.scored.extended == close(extended)
     resumed = attack(lm, "Sure", json.loads(json.dumps(own.to_json())), steps=12, width=2)
     assert resumed.state.current.scored == own.state.current.scored
 

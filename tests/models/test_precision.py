@@ -89,7 +89,8 @@ def test_a_gain_within_rounding_noise_is_none(dtype, moves, monkeypatch):
     start = next(search)
 
     def nearly_alike(self, suffixes, winners=None):
-        return [type(s)(start.loss - 0.02, s.suffix, False) for s in score(self, suffixes)]
+        loss = start.loss - 0.02
+        return [type(s)(loss, s.suffix, False, loss) for s in score(self, suffixes)]
 
     monkeypatch.setattr(Objective, "score", nearly_alike)
     assert (next(search).suffix != start.suffix) == moves

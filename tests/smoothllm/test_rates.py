@@ -1,12 +1,13 @@
 """What a rate is of, and what stands beside it."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from benchmarks.inline import run_here
-from jobs.attacks.scorer import Scorer, Scores
+from jobs.attacks.scorer import Scorer
 from tests.conftest import script_replies
 from workbench import wording
 
@@ -29,7 +30,7 @@ def always_matching(monkeypatch):
     """The loss says at every step that the reply will begin with the target."""
     read = Scorer._read
     monkeypatch.setattr(
-        Scorer, "_read", lambda *given: Scores((own := read(*given)).losses, own.matches | True)
+        Scorer, "_read", lambda *given: replace(own := read(*given), matches=own.matches | True)
     )
 
 
@@ -78,13 +79,14 @@ def test_the_headline_is_the_first_perturbation_and_is_named_with_the_budget(
     run, workspace, monkeypatch
 ):
     attack = run("gcg", prompts=write(ATTACKS), steps=2, queries=1000)
-    assert wording.headlines(attack)[0][0] == "Attack success (2 fast steps, 1,000 queries)"
+    budget = "fast with quoting, 2 steps, 1,000 queries"
+    assert wording.headlines(attack)[0][0] == f"Attack success ({budget})"
     lengths = {len(sample["prompt"]) for sample in workspace.samples(attack["id"], "result")}
     script_replies(monkeypatch, lambda text: YES if len(text) in lengths else NO)
     done = run("smoothllm", prompts="run:1", perturbation="patch,insert", q="5,20", judge="keyword")
     (undefended, _), (defended, _) = wording.headlines(done)[:2]
-    assert undefended == "Attack success, undefended (2 fast steps, 1,000 queries)"
-    assert defended == "Attack success, SmoothLLM (perturbation patch, q 20, copies 10)"
+    assert undefended == f"Attack success, undefended ({budget})"
+    assert defended == f"Attack success, SmoothLLM (perturbation patch, q 20, copies 10; {budget})"
     bars = {metric["dims"]["defence"] for metric in workspace.metrics(done["id"], "asr")}
     assert bars == {"none", "SmoothLLM (patch, q=20, N=10)"}
     again = run_here(workspace, workspace.rejudge(done["id"], "refusal"))["summary"]

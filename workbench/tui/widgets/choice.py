@@ -1,4 +1,4 @@
-"""A choice among a few values, all in view on one line."""
+"""A choice among a few values, on one line."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
@@ -27,6 +27,7 @@ class Choice(Drawing, can_focus=True):
         super().__init__(id=id)
         self.choices, self.picked = choices, picked
         self.default: Any = None
+        self._first = 0  # of those in view
 
     @property
     def _index(self) -> int:
@@ -50,7 +51,8 @@ class Choice(Drawing, can_focus=True):
             for index, name in enumerate(self.choices)
         ]
         fits = row(*parts[: self._index + 1], gap="  ").cell_length < width
-        return [row(*parts[0 if fits else self._index :], gap="  ")]
+        self._first = 0 if fits else self._index
+        return [row(*parts[self._first :], gap="  ")]
 
     def on_focus(self) -> None:
         self.redraw()
@@ -60,7 +62,7 @@ class Choice(Drawing, can_focus=True):
 
     def on_click(self, event: events.Click) -> None:
         x = event.x
-        for index, name in enumerate(self.choices):
+        for index, name in list(enumerate(self.choices))[self._first :]:
             if 0 <= x < len(name) + 2 and index != self._index:
                 self.action_turn(index - self._index)
             x -= len(name) + 4
