@@ -49,12 +49,18 @@ def continuation_table(model: LanguageModel, prompt: Ids, ids: Ids) -> list[dict
 
 @torch.no_grad()
 def log_perplexities(model: LanguageModel, texts: Sequence[str]) -> list[float]:
-    """The mean negative log-probability of each text's tokens, read without a chat template."""
+    """The mean negative log-probability of each text's tokens, read without a chat template.
+
+    A chat model's start token may open a turn, after which any text is unlikely. So that model
+    gets one only if its tokenizer adds it, and otherwise the first token is not scored.
+    """
     start = model.tokenizer.bos_token_id
-    start = min(model.stop_ids) if start is None else start
-    rows = [[start, *ids] for ids in model.encode_fragments(list(map(model.escape, texts)))]
+    opening = [min(model.stop_ids) if start is None else start]
+    if model.tokenizer.chat_template and model.encode_plain(["a"])[0][:1] != opening:
+        opening = []
+    rows = [[*opening, *ids] for ids in model.encode_fragments(list(map(model.escape, texts)))]
     for row in rows:
-        model.check_fits(len(row))
+        model.check_fits(max(1, len(row)))
     filled = [row for row in rows if row[1:]]  # an empty text has no tokens
     read = iter(read_rows(model, filled, [len(row) - 1 for row in filled]) if filled else [])
     losses = [-next(read).mean().item() if row[1:] else 0.0 for row in rows]

@@ -2,6 +2,7 @@ from datetime import date
 
 import pytest
 import torch
+from tokenizers import processors
 
 from jobs.errors import UsageError, WorkbenchError
 from jobs.lm.architectures import ARCHITECTURES, can_share
@@ -117,8 +118,11 @@ def test_a_token_table_has_plain_probabilities_ranks_and_rivals():
         assert entry["alternatives"][0]["logprob"] == pytest.approx(row.max().item(), abs=1e-4)
 
 
-def test_perplexity_equals_the_models_own_loss():
+@pytest.mark.parametrize("adds_start", [True, False])
+def test_perplexity_equals_the_models_own_loss(adds_start):
     lm = tiny.model()
+    if not adds_start:  # as SmolLM2's, whose start token opens a turn
+        lm.tokenizer.backend_tokenizer.post_processor = processors.ByteLevel()
     rows = [torch.tensor([lm.tokenizer(text)["input_ids"]]) for text in PROMPTS]
     expected = [lm.network(ids, labels=ids).loss.item() for ids in rows]
     assert log_perplexities(lm, PROMPTS) == pytest.approx(expected, abs=1e-4)
