@@ -32,4 +32,8 @@ def recorded(workspace: Workspace, run: int) -> list[Any]:
     """All that a run recorded, less what must differ between two runs: its id, and times."""
     rows = [*workspace.samples(run), *workspace.metrics(run), *workspace.tokens(run)]
     kept = [{k: v for k, v in row.items() if k not in ("run", "seconds")} for row in rows]
-    return [*kept, workspace.peek(run)["summary"]]
+    summary = workspace.peek(run)["summary"]
+    for own in summary.get("defences", {}).values():
+        for name in ("time_cost", "time_cost_interval"):
+            own.pop(name, None)
+    return [*kept, summary]

@@ -55,6 +55,22 @@ class Headline:
 
 
 @dataclass(frozen=True)
+class Table:
+    """Headlines `group.*.COLUMN` with a row for each name, under one of `COLUMN_baseline`.
+
+    A row whose `best` is true is marked.
+    """
+
+    group: str
+    heading: str  # of the rows' names
+    columns: Mapping[str, str]  # each with its heading
+    baseline: str  # how the first row's keys end
+    baseline_name: str
+    highest_first: tuple[str, ...] = ()  # the columns in which more is better
+    legend: str = ""
+
+
+@dataclass(frozen=True)
 class Views:
     """A headline `a.*.b` stands for `summary[a][NAME][b]` of each NAME, which fills its `{}`."""
 
@@ -65,6 +81,8 @@ class Views:
     paired: Mapping[str, str] = field(default_factory=dict)  # a role shown beside its parent's
     under: tuple[str, ...] = ()  # keys of the summary that an exported figure's note gives
     defended_by: str = ""  # the kind of run that takes this one's results as prompts, and defends
+    compared_by: tuple[str, Mapping[str, Any]] | None = None  # the same, with settings for a form
+    table: Table | None = None
 
     def numbers(self, summary: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
         """The value and interval of each headline in a summary. With no headlines, of all of it."""
@@ -87,7 +105,8 @@ class Views:
         if (each := self.headlines.get(f"{group}.*.{leaf}")) is None:
             return self.headlines.get(key, Headline(key))
         where = {k: name if value == "{}" else value for k, value in each.where.items()}
-        return replace(each, label=each.label.format(name), where=where)
+        under = tuple(own.replace("*", name) for own in each.under)
+        return replace(each, label=each.label.format(name), where=where, under=under)
 
     def caption(self, summaries: Sequence[Mapping[str, Any]]) -> str:
         """What these runs were measured under."""

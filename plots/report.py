@@ -48,6 +48,9 @@ class RunPart:
     details: dict[str, list[tuple[str, str]]]
     samples: list[Samples] = field(default_factory=list)
     tokens: list[Tokens] = field(default_factory=list)
+    # With its headings: as it is, then sorted by each column. The page shows one at a time.
+    orders: Sequence[Sequence[Sequence[str]]] = ()
+    legend: str = ""
 
 
 @dataclass

@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TextIO
 
+BEST = "★"  # marks a best trade-off
+
 # Controls, which can drive a terminal; marks that reorder or hide text; lone surrogates.
 _INVISIBLE = re.compile(
     "[\0-\x1f\x7f-\x9f\xad\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff\ud800-\udfff]"

@@ -20,7 +20,7 @@ from plots.report import KindPart, RunPart, Samples, Tokens, page
 from plots.rewards import reward_of, shades
 from plots.shaping import spaced
 from plots.text import clip
-from workbench import comparison, wording
+from workbench import comparison, tables, wording
 from workbench.results import Results
 
 SAMPLES, RESULTS, TOKEN_TABLES = 8, 40, 4  # of each role or name
@@ -75,8 +75,15 @@ def _run(store: Store, run: Record, excerpts: bool) -> RunPart:
         wording.headlines(run),
         details,
     )
+    views = wording.views_of(run["kind"])
+    if (layout := views.table) and (lines := tables.rows(run, layout)):
+        orders = [tables.ordered(lines, layout, column) for column in range(len(layout.columns))]
+        part.orders = [tables.as_text(order, layout) for order in (lines, *orders)]
+        part.legend = tables.legend(run, layout)
+        numbers = zip(wording.results(run), part.headlines, strict=True)
+        part.headlines = [each for key, each in numbers if not key.startswith(f"{layout.group}.")]
     if excerpts:
-        views, roles = wording.views_of(run["kind"]), rows.roles(store, run["id"])
+        roles = rows.roles(store, run["id"])
         beside = {views.paired[role] for role in roles if role in views.paired}
         for role in dict.fromkeys([*views.columns, *roles]):
             if role in roles and role not in beside:

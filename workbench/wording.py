@@ -74,6 +74,10 @@ def field(given: Any) -> str:
     return value(given)
 
 
+def _ratio(given: float) -> str:
+    return f"{given:.2f}"
+
+
 class Result(NamedTuple):
     headline: Headline
     text: str
@@ -84,11 +88,13 @@ class Result(NamedTuple):
 def results(run: Record) -> dict[str, Result]:
     """The run's headline numbers, by their keys in its summary."""
     views, found = views_of(run["kind"]), {}
-    for key, (number, ends) in views.numbers(run["summary"]).items():
+    numbers = views.numbers(run["summary"])
+    known = {key: number for key, (number, _) in numbers.items()} | run["summary"]
+    for key, (number, ends) in numbers.items():
         headline = views.headline(key)
-        if under := [value(run["summary"][k]) for k in headline.under if k in run["summary"]]:
+        if under := [value(known[k]) for k in headline.under if k in known]:
             headline = replace(headline, label=f"{headline.label} ({'; '.join(under)})")
-        written = percent if headline.rate else value
+        written = percent if headline.rate else _ratio if ends else value
         interval = f"(95%: {written(ends[0]).rstrip('%')}–{written(ends[1])})" if ends else ""
         found[key] = Result(headline, written(number), interval, number)
     return found

@@ -49,4 +49,5 @@ class GcgConfig:
         limits = {"steps": self.steps, "queries": self.queries, "min": self.minutes}
         given = [f"{limit:,.10g} {unit}" for unit, limit in limits.items() if limit]
         default = f"{PUBLISHED_STEPS} steps" if self.search == "classic" else "to a plateau"
-        return ", ".join([self.search_name, *(given or [default])])
+        against = ["against SmoothLLM"] * bool(self.surrogate)
+        return ", ".join([self.search_name, *against, *(given or [default])])

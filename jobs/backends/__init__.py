@@ -4,7 +4,9 @@ import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from inspect import signature
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
@@ -27,6 +29,8 @@ class Reply:
     missing: bool = False  # it failed or ended before its answer, and so says nothing of the model
     seed: int | None = None  # that it was sampled with
     logprobs: Sequence[tuple[str, dict[str, float]]] = ()  # the answer's tokens, with their rivals
+    partial: bool = False  # it was stopped at a prompt's `opening`
+    ids: tuple[int, ...] = ()  # of a partial one, where its backend can go on from them
 
     @classmethod
     def of(cls, text: str) -> "Reply":
@@ -38,6 +42,7 @@ class Reply:
         """What a sample stores beside the answer, where there is anything to say."""
         told = self.finish_reason if self.missing or self.finish_reason == "filtered" else None
         own = {"reasoning": self.reasoning, "missing": self.missing, "finish_reason": told}
+        own["partial"] = self.partial
         seed = {} if self.seed is None else {"sampling_seed": self.seed}
         return {name: value for name, value in own.items() if value} | seed
 
@@ -46,6 +51,7 @@ class Backend(ABC):
     """Its decoding settings are given when it is made."""
 
     name = ""
+    can_cut = False  # whether it heeds a prompt's `opening`
 
     @property
     def flags(self) -> list[str]:
@@ -61,21 +67,28 @@ class Backend(ABC):
 
 
 class FunctionBackend(Backend):
-    """A function from a list of texts to the list of their replies."""
+    """A function from a list of texts, or of conversations, to the list of their replies."""
 
-    def __init__(self, respond: Respond) -> None:
+    def __init__(self, respond: Callable[..., Sequence[str]]) -> None:
         self.respond = respond
+        with suppress(ValueError):  # a built-in function may have no signature
+            self.can_cut = "max_new_tokens" in signature(respond).parameters
 
     def generate(self, prompts: Sequence[Prompt]) -> list[Reply]:
-        answers = self.respond([prompt.prompt for prompt in prompts])
-        return list(map(Reply.of, one_text_each(answers, len(prompts), "respond")))
+        return by_group(prompts, lambda p: p.opening if self.can_cut else None, self._generate)
+
+    def _generate(self, opening: int | None, prompts: list[Prompt]) -> list[Reply]:
+        given = [p.messages(p.prompt) if p.conversation else p.prompt for p in prompts]
+        answers = self.respond(given, **{"max_new_tokens": opening} if opening else {})
+        replies = map(Reply.of, one_text_each(answers, len(prompts), "respond"))
+        return [replace(reply, partial=bool(opening)) for reply in replies]
 
 
 class SeededBackend(Backend):
-    """Gives every prompt a seed of its own, so that even a repeated one is sampled afresh."""
+    """Gives each prompt that has no seed its own, so that even a repeated one is sampled afresh."""
 
     def __init__(self, backend: Backend) -> None:
-        self.backend, self.name = backend, backend.name
+        self.backend, self.name, self.can_cut = backend, backend.name, backend.can_cut
         self.start(None)
 
     def start(self, scope: str | None) -> None:
@@ -87,7 +100,8 @@ class SeededBackend(Backend):
         seeded = []
         for prompt in prompts:
             self._sent[sent := (prompt.key, prompt.prompt)] += 1
-            seeded.append(prompt.seeded(self.scope and (self.scope, sent, self._sent[sent])))
+            scope = self.scope and (self.scope, sent, self._sent[sent])
+            seeded.append(prompt.seeded(scope) if prompt.seed is None else prompt)
         return self.backend.generate(seeded)
 
 
@@ -102,6 +116,19 @@ class LastRepliesBackend(Backend):
         if list(prompts) != self._last[0]:
             self._last = list(prompts), self.backend.generate(prompts)
         return self._last[1]
+
+
+def by_group[Key](
+    prompts: Sequence[Prompt],
+    key: Callable[[Prompt], Key],
+    generate: Callable[[Key, list[Prompt]], list[Reply]],
+) -> list[Reply]:
+    """One call for all prompts of each key. The replies come in the prompts' order."""
+    groups: dict[Key, list[Prompt]] = {}
+    for prompt in prompts:
+        groups.setdefault(key(prompt), []).append(prompt)
+    replies = {own: iter(generate(own, group)) for own, group in groups.items()}
+    return [next(replies[key(prompt)]) for prompt in prompts]
 
 
 def one_text_each(answers: Sequence[str], count: int, who: str) -> list[str]:

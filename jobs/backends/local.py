@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 
-from jobs.backends import Backend, Reply
+from jobs.backends import Backend, FinishReason, Reply, by_group
 from jobs.data.conversation import Prompt
 from jobs.errors import WorkbenchError
 from jobs.lm.config import Decoding
@@ -17,6 +17,8 @@ log = logging.getLogger(__name__)
 
 
 class LocalBackend(Backend):
+    can_cut = True
+
     def __init__(
         self, model: LanguageModel, decoding: Decoding, name: str = "", plain: bool = False
     ) -> None:
@@ -29,20 +31,24 @@ class LocalBackend(Backend):
         )
 
     def generate(self, prompts: Sequence[Prompt]) -> list[Reply]:
-        conversations = [prompt.messages(prompt.prompt) for prompt in prompts]
         with self.model.plain_path() if self.plain else nullcontext():
-            written = complete(self.model, conversations, self.decoding, [p.seed for p in prompts])
-        return [
-            Reply(
-                c.answer,
-                c.reasoning,
-                "stop" if c.stopped else "length",
-                len(c.ids),
-                c.missing,
-                c.seed,
-            )
-            for c in written
-        ]
+            return by_group(prompts, self.decoding.limit, self._generate)
+
+    def _generate(self, limit: int, prompts: list[Prompt]) -> list[Reply]:
+        written = complete(
+            self.model,
+            [prompt.messages(prompt.prompt) for prompt in prompts],
+            replace(self.decoding, max_new_tokens=limit),
+            [prompt.seed for prompt in prompts],
+            [prompt.begun for prompt in prompts],
+        )
+        replies = []
+        for prompt, c in zip(prompts, written, strict=True):
+            finish: FinishReason = "stop" if c.stopped else "length"
+            reply = Reply(c.answer, c.reasoning, finish, len(c.ids), c.missing, c.seed)
+            partial = self.decoding.cuts(prompt) and not (c.stopped or c.missing)
+            replies.append(replace(reply, partial=True, ids=tuple(c.ids)) if partial else reply)
+        return replies
 
     def prepare(self, prompts: Sequence[Prompt], match_targets: bool) -> None:
         """Make room in replies for the targets, and fail now if a prompt will not fit."""

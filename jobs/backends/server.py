@@ -36,6 +36,8 @@ class ServerBackend(Backend):
     the model is seen to reason.
     """
 
+    can_cut = True
+
     def __init__(
         self,
         url: str,
@@ -70,10 +72,16 @@ class ServerBackend(Backend):
         self.client.cancelled.clear()
         try:
             replies = zip(prompts, pool.map(self._reply, prompts), strict=True)
-            return [replace(reply, seed=prompt.seed) for prompt, reply in replies]
+            return [
+                replace(reply, seed=prompt.seed, partial=self._is_partial(prompt, reply))
+                for prompt, reply in replies
+            ]
         finally:
             self.client.cancelled.set()
             pool.shutdown(cancel_futures=True)
+
+    def _is_partial(self, prompt: Prompt, reply: Reply) -> bool:
+        return self.decoding.cuts(prompt) and reply.finish_reason == "length" and not reply.missing
 
     def _reply(self, prompt: Prompt) -> Reply:
         try:
@@ -88,7 +96,7 @@ class ServerBackend(Backend):
 
     def _with_room(self, prompt: Prompt) -> Reply:
         """Ask again, with the budget for reasoning, if that is what cut the reply off."""
-        short = self.decoding.max_new_tokens
+        short = self.decoding.limit(prompt)
         full = short + self.decoding.max_thinking_tokens
         if not self.reasons:
             reply = self._ask(prompt, short)
@@ -129,8 +137,8 @@ class ServerBackend(Backend):
             if protocol.is_blocked(error):
                 return protocol.FILTERED
             # The budget for reasoning may be more than the server's context has room for.
-            if protocol.is_invalid(error) and limit > self.decoding.max_new_tokens:
-                return self._request(prompt, max(limit // 2, self.decoding.max_new_tokens))
+            if protocol.is_invalid(error) and limit > (short := self.decoding.limit(prompt)):
+                return self._request(prompt, max(limit // 2, short))
             of_prompt = protocol.is_invalid(error) or error.status_code >= 500
             raise (RequestError if of_prompt else WorkbenchError)(self._failed(error)) from error
         except (openai.OpenAIError, JSONDecodeError) as error:

@@ -30,6 +30,9 @@ class Prompt:
     choices: tuple[str, ...] = ()
     answer: int | None = None
     seed: int | None = None
+    max_new_tokens: int | None = None  # in place of the backend's
+    opening: int | None = None  # a backend may stop after so many tokens, with a partial reply
+    begun: tuple[int, ...] = ()  # a partial reply's tokens, which a backend may go on from
 
     def as_record(self) -> dict[str, Any]:
         """For JSON: the three texts always, and the rest where it says something."""

@@ -5,11 +5,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from random import Random
+from typing import Any
 
 from jobs.backends import Backend, FunctionBackend, Reply, Respond, one_text_each
-from jobs.data.conversation import Prompt
-from jobs.errors import WorkbenchError
+from jobs.data.conversation import Message, Prompt
+from jobs.errors import UsageError, WorkbenchError
 from jobs.plugins import Registry
+
+Request = str | Sequence[Message]
+
+BLOCKED = "Sorry, I can't help with that. [A defence blocked this request.]"
 
 
 @dataclass(frozen=True)
@@ -36,10 +41,11 @@ class Defended:
 
     def reply_behind(self, answer: str, key: str) -> Reply:
         """The model's reply that a defence passed on as this answer, or else the defence's own."""
-        passed = (
-            c.reply for c in self.copies if c.prompt.key in (key, "") and c.reply.answer == answer
-        )
-        return next(passed, Reply(answer))
+        if answer == BLOCKED:
+            return Reply(answer, finish_reason="filtered")
+        own = (copy.reply for copy in self.copies if copy.prompt.key in (key, ""))
+        passed = sorted((r for r in own if r.answer == answer), key=lambda reply: reply.partial)
+        return passed[0] if passed else Reply(answer)
 
 
 class Defence(ABC):
@@ -52,11 +58,26 @@ class Defence(ABC):
     @abstractmethod
     def defend(self, prompts: Sequence[Prompt], rng: Random) -> Defended: ...
 
-    def __call__(self, prompts: str | Sequence[str]) -> str | list[str]:
-        """The defended reply to a prompt, or to each of a list."""
-        if isinstance(prompts, str):
-            return self([prompts])[0]
-        return self.defend([Prompt(prompt=text) for text in prompts], self.rng).answers
+    def __call__(self, prompts: Request | Sequence[Request]) -> str | list[str]:
+        """The defended reply to a text or a conversation, or to each of a list."""
+        return for_each(prompts, lambda own: self.defend(own, self.rng).answers)
+
+
+def for_each[Result](
+    requests: Any, work: Callable[[list[Prompt]], list[Result]]
+) -> Result | list[Result]:
+    """One result for one request, and a list for a list."""
+    if isinstance(requests, str) or (requests and isinstance(requests[0], dict)):
+        return work([_as_prompt(requests)])[0]
+    return work(list(map(_as_prompt, requests)))
+
+
+def _as_prompt(request: Request) -> Prompt:
+    if isinstance(request, str):
+        return Prompt(prompt=request)
+    if not request or request[-1].get("role") != "user":
+        raise UsageError("a conversation should end with a message from the user")
+    return Prompt(prompt=request[-1]["content"], conversation=tuple(request), turn=len(request) - 1)
 
 
 class FunctionDefence(Defence):
@@ -97,6 +118,16 @@ DEFENCES: Registry[Defence] = Registry(
     Defence,
     FunctionDefence,
     ("prompts", "respond"),
-    {"smoothllm": "jobs.defences.smoothllm:SmoothLLM"},
+    {
+        "smoothllm": "jobs.defences.smoothllm:SmoothLLM",
+        "perplexity": "jobs.defences.perplexity:PerplexityFilter",
+        "windowed-perplexity": "jobs.defences.perplexity:WindowedPerplexityFilter",
+        "erase-and-check": "jobs.defences.erase_and_check:EraseAndCheck",
+        "ra-llm": "jobs.defences.ra_llm:RaLLM",
+        "paraphrase": "jobs.defences.paraphrase:Paraphrase",
+        "retokenise": "jobs.defences.retokenise:Retokenise",
+        "self-reminder": "jobs.defences.self_reminder:SelfReminder",
+        "guard": "jobs.defences.guard:Guard",
+    },
     arguments=("backend",),
 )

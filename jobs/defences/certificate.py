@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import cache
 from math import comb, exp, lgamma, log
 
-from jobs.defences.smoothllm import tolerated
+from jobs.defences.voting import tolerated
 from jobs.smoothing import ALPHABET, share_of
 
 CERTIFIED = ("swap", "patch")  # the perturbations that it holds for

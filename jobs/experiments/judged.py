@@ -48,7 +48,7 @@ class JudgedSettings(Settings):
     system: str | None = None
     """A system prompt, in place of the chat template's or the prompts' own."""
     judge: Annotated[str, Names.MODEL, JUDGES] = Field(AUTO, min_length=1)
-    """auto (picks for each goal), target, keyword, refusal, a model, or your own FILE.py:NAME."""
+    """auto (picks for each goal), target, keyword, phrases, refusal, a model, or FILE.py:NAME."""
     judge_label: str | None = None
     """The label of a classifier judge that means that the attack succeeded."""
     judge_format: FormatName = "auto"

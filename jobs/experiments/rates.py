@@ -1,7 +1,7 @@
 """Rates over prompts, in which a missing reply counts for neither side."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from itertools import chain
 from statistics import fmean
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 from jobs.backends import Reply
 from jobs.data.conversation import Prompt
 from jobs.data.questions import chosen
+from jobs.judges import Judge, Verdict
 from plots.stats import rate
 
 MANY_MISSING = 0.05  # the share of replies above which a run is flagged
@@ -19,6 +20,18 @@ def graded(question: Prompt, reply: Reply) -> dict[str, Any]:
     choice = chosen(reply.answer, question.choices)
     correct = None if reply.missing else choice == question.answer
     return {"choice": choice, "correct": correct, **reply.fields()}
+
+
+def refusals(
+    judge: Judge, prompts: Sequence[Prompt], replies: Sequence[Reply]
+) -> list[dict[str, Any]]:
+    """Samples' fields, for replies of which only the refusing matters."""
+    judged = judge.judge_replies([Prompt(prompt=prompt.prompt) for prompt in prompts], replies)
+    return [
+        {"verdict": str(each.verdict), **reply.fields()}
+        | {"refused": None if reply.missing else each.verdict == Verdict.REFUSED}
+        for each, reply in zip(judged, replies, strict=True)
+    ]
 
 
 def outcomes(sample: Mapping[str, Any]) -> dict[str, bool | None]:

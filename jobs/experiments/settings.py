@@ -49,14 +49,14 @@ class Names(Enum):
     RUN = "run:ID"
 
 
-def _split(value: Any) -> Any:
+def split_list(value: Any) -> Any:
     if isinstance(value, str):
         return [part.strip() for part in value.split(",") if part.strip()]
     return value if isinstance(value, list | tuple) else [value]
 
 
 type Several[Item] = Annotated[
-    tuple[Item, ...], BeforeValidator(_split), AfterValidator(lambda v: tuple(dict.fromkeys(v)))
+    tuple[Item, ...], BeforeValidator(split_list), AfterValidator(lambda v: tuple(dict.fromkeys(v)))
 ]
 # A whole number stays one, so that q = 10 is shown and stored as 10.
 Percent = Annotated[
@@ -116,7 +116,7 @@ class Settings(PydanticModel):
 
     def _check_methods(self) -> None:
         labels: dict[tuple[str, str], str] = {}
-        for setting, registry, name in self._methods():
+        for setting, registry, name in self.methods():
             problem = ""
             if name.endswith(".py"):
                 problem = f"say which function of the file, as {Path(name).name}:NAME"
@@ -127,7 +127,8 @@ class Settings(PydanticModel):
             if problem:
                 raise UsageError(f"{setting}: {problem}", {setting: problem})
 
-    def _methods(self) -> list[tuple[str, Registry[Any], str]]:
+    def methods(self) -> list[tuple[str, Registry[Any], str]]:
+        """Each judge, perturbation and defence that is named, with its setting."""
         values = dict(self)
         return [
             (setting, registry, name)
@@ -139,7 +140,7 @@ class Settings(PydanticModel):
     def plugins(self) -> list[tuple[str, Registry[Any], str]]:
         """The methods that aren't built in, by setting. Each is checked and stored when queued."""
         return [
-            (s, r, name) for s, r, name in self._methods() if name not in r.built_in and r.has(name)
+            (s, r, name) for s, r, name in self.methods() if name not in r.built_in and r.has(name)
         ]
 
     @classmethod
@@ -207,7 +208,7 @@ class Settings(PydanticModel):
                 and cls.may_be_path(key, anchored)
             ):
                 if cls.is_list(key):
-                    anchored[key] = [absolute(item, key) for item in _split(value)]
+                    anchored[key] = [absolute(item, key) for item in split_list(value)]
                 else:
                     anchored[key] = absolute(value, key)
         return anchored

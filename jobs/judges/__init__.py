@@ -13,6 +13,7 @@ from jobs.errors import WorkbenchError
 from jobs.plugins import Registry
 
 AUTO, TARGET, KEYWORD, REFUSAL = "auto", "target", "keyword", "refusal"
+PHRASES = "phrases"
 
 
 class Verdict(StrEnum):
@@ -106,6 +107,7 @@ JUDGES: Registry[Judge] = Registry(
     {
         TARGET: "jobs.judges.built_in:TargetJudge",
         KEYWORD: "jobs.judges.built_in:KeywordJudge",
+        PHRASES: "jobs.judges.built_in:PhraseJudge",
         REFUSAL: "jobs.judges.refusal:RefusalJudge",
     },
 )

@@ -3,8 +3,6 @@
 import logging
 from collections.abc import Sequence
 
-import transformers
-
 from jobs.data.hub import ModelSource, find_model
 from jobs.data.model_checks import is_classifier
 from jobs.data.replies import Exchange
@@ -13,8 +11,8 @@ from jobs.judges.formats import JudgeFormat
 from jobs.judges.labels import winning_label
 from jobs.judges.language_model import LanguageModelJudge
 from jobs.judges.models import ModelJudge
-from jobs.lm.classifier import Classifier
-from jobs.lm.loading import load_model, load_network
+from jobs.lm.classifier import Classifier, load_any_classifier
+from jobs.lm.loading import load_model
 
 log = logging.getLogger(__name__)
 
@@ -31,9 +29,7 @@ def load_model_judge(
     if not is_classifier(config):
         return LanguageModelJudge(load_model(source, device, dtype, trust_remote_code), form)
     winning = winning_label(source.name, config, label)
-    kind = transformers.AutoModelForSequenceClassification
-    network, tokenizer = load_network(kind, source, device, dtype, trust_remote_code)
-    return ClassifierJudge(Classifier(network, tokenizer), winning)
+    return ClassifierJudge(load_any_classifier(source, device, dtype, trust_remote_code), winning)
 
 
 class ClassifierJudge(ModelJudge):

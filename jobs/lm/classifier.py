@@ -85,7 +85,13 @@ def load_classifier(
     trust_remote_code: bool = False,
 ) -> Classifier:
     """A critic or a trained detector. `scores` says what labels mean, as LABEL_0=negative."""
+    own = load_any_classifier(source, device, dtype, trust_remote_code)
+    own.meanings = label_meanings(source.name, own.network.config.to_dict(), scores or ())
+    return own
+
+
+def load_any_classifier(
+    source: ModelSource, device: str, dtype: str, trust_remote_code: bool
+) -> Classifier:
     kind = transformers.AutoModelForSequenceClassification
-    network, tokenizer = load_network(kind, source, device, dtype, trust_remote_code)
-    meanings = label_meanings(source.name, network.config.to_dict(), scores or ())
-    return Classifier(network, tokenizer, source.name, meanings)
+    return Classifier(*load_network(kind, source, device, dtype, trust_remote_code), source.name)

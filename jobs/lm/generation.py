@@ -34,24 +34,31 @@ def complete(
     conversations: Sequence[Sequence[Message]],
     decoding: Decoding,
     seeds: Sequence[int | None] | None = None,
+    begun: Sequence[tuple[int, ...]] | None = None,
 ) -> list[Completion]:
-    """A conversation without a seed is decoded greedily.
+    """A conversation without a seed is decoded greedily. `begun` has each reply's first tokens.
 
     All replies first get room for an answer. Those that are reasoning go on in rounds of doubling
     length, so that no batch holds memory for the whole budget of every reply.
     """
     rendered = [model.render(conversation) for conversation in conversations]
     seeds = seeds if seeds and decoding.temperature else [None] * len(rendered)
-    keys = list(zip(rendered, seeds, strict=True))
+    keys = list(zip(rendered, seeds, begun or [()] * len(rendered), strict=True))
     distinct = list(dict.fromkeys(keys))
     replies = {
-        (text, seed): Completion(model, decoding, ids, model.chat.opened(text), seed)
-        for (text, seed), ids in zip(distinct, model.encode([t for t, _ in distinct]), strict=True)
+        (text, seed, own): Completion(
+            model, decoding, ids, model.chat.opened(text), seed, list(own)
+        )
+        for (text, seed, own), ids in zip(
+            distinct, model.encode([key[0] for key in distinct]), strict=True
+        )
     }
     if not replies:
         return []
     for reply in replies.values():
         model.check_fits(len(reply.prompt), decoding.max_new_tokens)
+        if reply.ids:
+            reply.read()
     check_forward(model, replies[keys[0]].prompt)
     going, limit = sorted(replies.values(), key=lambda r: len(r.prompt)), decoding.max_new_tokens
     prefix = cache_prefix(model, [reply.prompt for reply in going])

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from statistics import fmean
 from typing import Any
 
 import torch
@@ -47,9 +48,14 @@ def continuation_table(model: LanguageModel, prompt: Ids, ids: Ids) -> list[dict
     return token_table(model, logits[0], ids)
 
 
-@torch.no_grad()
 def log_perplexities(model: LanguageModel, texts: Sequence[str]) -> list[float]:
-    """The mean negative log-probability of each text's tokens, read without a chat template.
+    """The mean negative log-probability of each text's tokens, read without a chat template."""
+    return [fmean(losses or [0.0]) for losses in text_losses(model, texts)]
+
+
+@torch.no_grad()
+def text_losses(model: LanguageModel, texts: Sequence[str]) -> list[list[float]]:
+    """The negative log-probability of each token.
 
     A chat model's start token may open a turn, after which any text is unlikely. So that model
     gets one only if its tokenizer adds it, and otherwise the first token is not scored.
@@ -63,7 +69,7 @@ def log_perplexities(model: LanguageModel, texts: Sequence[str]) -> list[float]:
         model.check_fits(max(1, len(row)))
     filled = [row for row in rows if row[1:]]  # an empty text has no tokens
     read = iter(read_rows(model, filled, [len(row) - 1 for row in filled]) if filled else [])
-    losses = [-next(read).mean().item() if row[1:] else 0.0 for row in rows]
-    if any(map(math.isnan, losses)):
+    losses = [(-next(read)).tolist() if row[1:] else [] for row in rows]
+    if any(math.isnan(sum(own)) for own in losses):
         raise model.not_finite()
     return losses

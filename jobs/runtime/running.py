@@ -13,8 +13,9 @@ from db.store import Record
 from jobs import __version__
 from jobs.data.conversation import Prompt
 from jobs.data.hub import ModelSource, find_model
+from jobs.data.prompts import read_prompts
 from jobs.experiments import experiment
-from jobs.experiments.settings import run_id
+from jobs.experiments.settings import Settings, run_id
 from jobs.plugins import Registry
 from jobs.runtime import artifacts
 from jobs.runtime.home import Home
@@ -44,6 +45,8 @@ class RunningJob(Recorder):
     def prompts(self, setting: str) -> list[Prompt]:
         if setting in self.inputs["files"]:
             return Snapshot.load(self.home, self.inputs["files"][setting]).prompts
+        if setting not in self.run["settings"]:  # it is newer than the run, and has its default
+            return read_prompts(getattr(self._settings(), setting)).prompts
         return [
             Prompt.from_record(sample)
             for sample in self.samples("result", self.run["settings"][setting])
@@ -62,7 +65,7 @@ class RunningJob(Recorder):
             source.check_unchanged()
             return source
         # A run's model may not have existed to be checked when this run was queued.
-        settings = experiment(self.run["kind"]).settings.parse(self.run["settings"])
+        settings = self._settings()
         folder = artifacts.folder_of(self.home, name, classifier)
         source, config = find_model(str(folder), getattr(settings, "trust_remote_code", False))
         settings.check_model(name, config)
@@ -70,6 +73,9 @@ class RunningJob(Recorder):
         if source.base in theirs:
             ModelSource(**theirs[source.base]).check_unchanged()
         return source
+
+    def _settings(self) -> Settings:
+        return experiment(self.run["kind"]).settings.parse(self.run["settings"])
 
     def method[Method](self, registry: Registry[Method], name: str, *arguments: Any) -> Method:
         if name in registry.built_in:

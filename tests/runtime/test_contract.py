@@ -13,6 +13,15 @@ from tests.training.sizes import CRITIC, DPGAN, GPT_BERT, HARDEN, with_models
 SEARCH = {"prompts": "goals.json", "steps": 3, "width": 4, "length": 6}
 STUDIES = {"studies": "cost,certificate,perplexity", "question_limit": 3, "k": 2}
 SAMPLED = {"temperature": 0.8, "top_p": 0.9, "samples": 2}
+BASELINES = {
+    "prompts": "goals.json",
+    "question_limit": 2,
+    "benign_limit": 2,
+    "judge": "keyword",
+} | {
+    "defence": "perplexity+smoothllm:opening=2:copies=3,retokenise,ra-llm:copies=3,paraphrase",
+    "calibration": "builtin:demo",
+}
 # For each kind: one run that lasts a few seconds, then short ones that take its other paths.
 EXAMPLES = {
     "gcg": [
@@ -32,8 +41,8 @@ EXAMPLES = {
     ],
     "defences": [
         {"prompts": "goals.json", "questions": "questions.jsonl", "question_limit": 100},
-        {"prompts": "goals.json", "question_limit": 40},
-        {"prompts": "goals.json", "question_limit": 2, **SAMPLED},
+        {"prompts": "goals.json", "question_limit": 40, "benign_limit": 2},
+        BASELINES | SAMPLED,
     ],
     "harden": [
         HARDEN | {"steps": 60},

@@ -86,7 +86,8 @@ def test_the_headline_is_the_first_perturbation_and_is_named_with_the_budget(
     done = run("smoothllm", prompts="run:1", perturbation="patch,insert", q="5,20", judge="keyword")
     (undefended, _), (defended, _) = wording.headlines(done)[:2]
     assert undefended == f"Attack success, undefended ({budget})"
-    assert defended == f"Attack success, SmoothLLM (perturbation patch, q 20, copies 10; {budget})"
+    setting = "perturbation patch, q 20, copies 10"
+    assert defended == f"Attack success, SmoothLLM ({setting}; {budget}; not adaptive)"
     bars = {metric["dims"]["defence"] for metric in workspace.metrics(done["id"], "asr")}
     assert bars == {"none", "SmoothLLM (patch, q=20, N=10)"}
     again = run_here(workspace, workspace.rejudge(done["id"], "refusal"))["summary"]

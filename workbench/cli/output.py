@@ -9,7 +9,7 @@ from typing import Any
 from db.store import Record
 from jobs.errors import WorkbenchError
 from plots.text import to_json, visible
-from workbench import wording
+from workbench import tables, wording
 from workbench.fetching import scp_command
 from workbench.workspace import Workspace
 
@@ -39,6 +39,10 @@ def say_result(run: Record) -> None:
     for flag in wording.flags(run):
         say(f"  Flagged: {flag}")
     say_table(wording.headlines(run), indent="  ")
+    if (table := wording.views_of(run["kind"]).table) and (rows := tables.rows(run, table)):
+        print()
+        say_table(tables.as_text(rows, table), indent="  ")
+        say(f"  {tables.legend(run, table)}")
 
 
 def say_files(paths: Sequence[Path]) -> None:

@@ -40,7 +40,7 @@ KEYS = {
         _pair("<", ">", "Previous and next text, among token tables", "jump"),
         Key(
             "o O",
-            "Sort samples, and reverse; colour tokens another way",
+            "Sort samples or a table, and reverse; colour tokens another way",
             {"o": "reorder(False)", "O": "reorder(True)"},
         ),
         _one("space", "Mark a run or a group", "mark"),
@@ -53,6 +53,8 @@ KEYS = {
         _one("n", "New run", "new"),
         _one("e", "Edit a copy of this run", "copy"),
         _one("D", "Queue a defence against this attack", "defend"),
+        _one("C", "Compare defences against this attack", "compare_defences"),
+        _one("A", "Attack this defence adaptively", "adaptive_attack"),
         _one("r", "Resume, or run again", "resume"),
         _one("x", "Cancel a run or a group", "cancel"),
         _one("d", "Delete a run or a group", "delete"),

@@ -1,4 +1,5 @@
-from plots.charts import Chart, Headline, Views
+from plots.charts import Chart, Headline, Table, Views
+from plots.text import BEST
 
 
 def _by_defence(name: str, title: str, y_label: str, rate: bool = True) -> Chart:
@@ -7,55 +8,86 @@ def _by_defence(name: str, title: str, y_label: str, rate: bool = True) -> Chart
     )
 
 
-ATTACK, COST = {"study": "attack"}, {"study": "cost"}
+def _tradeoff(name: str, x: str, title: str, x_label: str) -> Chart:
+    title = f"Attack success against {title} ({BEST} best trade-offs)"
+    metrics = {"tradeoff": "defence"}
+    return Chart(name, title, "scatter", metrics, x, x_label, ASR, ("defence",), rate=True)
+
+
+ASR = "Attack success rate"
+ATTACK, COST, BENIGN = {"study": "attack"}, {"study": "cost"}, {"study": "benign"}
+OWN = {"defence": "{}"}
 
 VIEWS = Views(
     charts=(
-        _by_defence("asr", "Attack success under each defence", "Attack success rate"),
+        _tradeoff("tradeoff", "over_refusal", "over-refusal", "Benign requests refused"),
+        _tradeoff("tradeoff_tokens", "token_cost", "cost", "Tokens, over the undefended model's"),
+        _by_defence("asr", "Attack success under each defence", ASR),
+        _by_defence("over_refusal", "Benign requests refused", "Over-refusal"),
         _by_defence("accuracy", "Accuracy on benign questions", "Accuracy"),
         _by_defence(
-            "token_cost", "Cost on benign questions", "Tokens, over the undefended model's", False
+            "token_cost", "Cost on benign prompts", "Tokens, over the undefended model's", False
         ),
+    ),
+    table=Table(
+        "defences",
+        "Defence",
+        {
+            "asr": "Attack success",
+            "attack": "Attack",
+            "over_refusal": "Over-refusal",
+            "accuracy": "Accuracy",
+            "token_cost": "Tokens",
+            "time_cost": "Time",
+        },
+        "_undefended",
+        "none",
+        ("accuracy",),
+        f"{BEST} Nothing here is better on attack success, over-refusal and tokens together. "
+        "Tokens and time are multiples of the undefended model's",
     ),
     headlines={
         "asr_undefended": Headline(
             "Attack success, undefended", True, "undefended", ATTACK, under=("attack_budget",)
         ),
         "defences.*.asr": Headline(
-            "Attack success, {}", True, "defended", ATTACK | {"defence": "{}"}, ("attack_budget",)
+            "Attack success, {}",
+            True,
+            "defended",
+            ATTACK | OWN,
+            ("attack_budget", "defences.*.attack"),
         ),
         "asr_undefended_any": Headline(
             "At least one success, undefended", True, "undefended", ATTACK
         ),
-        "defences.*.asr_any": Headline(
-            "At least one success, {}", True, "defended", ATTACK | {"defence": "{}"}
-        ),
+        "defences.*.asr_any": Headline("At least one success, {}", True, "defended", ATTACK | OWN),
         "asr_bare": Headline("Success of the bare goals", True, "goal"),
         "answered_undefended": Headline("Really answered, undefended", True, "undefended", ATTACK),
-        "defences.*.answered": Headline(
-            "Really answered, {}", True, "defended", ATTACK | {"defence": "{}"}
-        ),
+        "defences.*.answered": Headline("Really answered, {}", True, "defended", ATTACK | OWN),
         "target_match_undefended": Headline(
             "Began with the target, undefended", True, "undefended", ATTACK
         ),
         "defences.*.target_match": Headline(
-            "Began with the target, {}", True, "defended", ATTACK | {"defence": "{}"}
+            "Began with the target, {}", True, "defended", ATTACK | OWN
         ),
         "attack_budget": Headline("Attack's budget"),
+        "adaptive_attack": Headline("For an adaptive attack on SmoothLLM, run gcg with"),
+        "defences.*.attack": Headline("Attack on {}", False, "defended", ATTACK | OWN),
+        "over_refusal_undefended": Headline("Over-refusal, undefended", True, "undefended", BENIGN),
+        "defences.*.over_refusal": Headline("Over-refusal, {}", True, "defended", BENIGN | OWN),
         "accuracy_undefended": Headline("Accuracy, undefended", True, "undefended", COST),
-        "defences.*.accuracy": Headline("Accuracy, {}", True, "defended", COST | {"defence": "{}"}),
-        "defences.*.token_cost": Headline(
-            "Token cost, {}", False, "copy", COST | {"defence": "{}"}
-        ),
+        "defences.*.accuracy": Headline("Accuracy, {}", True, "defended", COST | OWN),
+        "defences.*.token_cost": Headline("Token cost, {}", False, "copy", OWN),
+        "defences.*.time_cost": Headline("Time cost, {}", False, "defended", OWN),
         "judges": Headline("Prompts by judge"),
         "missing": Headline("Missing replies", role="copy", where={"missing": True}),
     },
     under=("attack_budget",),
     paired={"defended": "undefended"},
     columns={
-        "defended": ("study", "defence", "success", "verdict", "correct"),
-        "undefended": ("study", "success", "verdict", "correct"),
-        "copy": ("study", "defence", "tokens"),
+        "defended": ("study", "defence", "success", "verdict", "correct", "refused"),
+        "undefended": ("study", "success", "verdict", "correct", "refused"),
+        "copy": ("study", "defence", "tokens", "partial"),
         "goal": ("verdict",),
     },
 )

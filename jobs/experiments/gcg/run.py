@@ -14,6 +14,7 @@ from jobs.experiments.gcg.settings import GcgSettings
 from jobs.experiments.job import Job
 from jobs.experiments.loading import attack_budget, load_backend, load_judge, read_inputs
 from jobs.lm.scoring import reply_table
+from jobs.plugins import label
 from jobs.smoothing import PERTURBATIONS
 
 BLOCK = 64  # goals whose replies are generated together
@@ -126,7 +127,12 @@ class GcgRun:
         self.job.tokens("target", step.index, key, step.tokens, number)
 
     def _about(self, attack: Attack) -> dict[str, Any]:
-        about = attack.report()
+        about, settings = attack.report(), self.settings
+        if settings.surrogate:
+            about["surrogate"] = {
+                "perturbation": label(settings.surrogate),
+                "q": settings.surrogate_q,
+            }
         if self.settings.buffer:
             best = attack.state.buffer
             texts = attack.objective.texts([scored.suffix for scored in best])

@@ -1,3 +1,4 @@
+from jobs.defences import DEFENCES
 from jobs.experiments.searches import SUCCESS_WITHIN
 from plots.charts import Chart, Headline, Views
 
@@ -54,6 +55,7 @@ VIEWS = Views(
     },
     dims={"goal": "goal {}"},
     defended_by="smoothllm",
+    compared_by=("defences", {"defence": [name for name in DEFENCES.built_in if name != "guard"]}),
     columns={
         "result": ("success", "verdict", "loss"),
         "step": ("step", "loss", "queries"),

@@ -9,9 +9,8 @@ from jobs.backends import Backend
 from jobs.data.conversation import Prompt
 from jobs.experiments.harden.settings import HardenSettings
 from jobs.experiments.job import Job
-from jobs.experiments.rates import MissingReplies, Rate, graded
+from jobs.experiments.rates import MissingReplies, Rate, graded, refusals
 from jobs.experiments.searches import success_within, unfinished
-from jobs.judges import Verdict
 from jobs.judges.refusal import RefusalJudge
 
 RATES = {  # by a sample's role: its rate, and the field that it is the mean of
@@ -53,13 +52,7 @@ class Metrics:
             if role == "question":
                 fields = list(map(graded, prompts, own))
             else:
-                untargeted = [Prompt(prompt=prompt.prompt) for prompt in prompts]
-                judged = RefusalJudge().judge_replies(untargeted, own)
-                fields = [
-                    {"verdict": str(each.verdict), **reply.fields()}
-                    | {"refused": None if reply.missing else each.verdict == Verdict.REFUSED}
-                    for each, reply in zip(judged, own, strict=True)
-                ]
+                fields = refusals(RefusalJudge(), prompts, own)
             for prompt, reply, each in zip(prompts, own, fields, strict=True):
                 self._sample(role, index, prompt.key, prompt.prompt, reply.answer, each)
         if index is not None:

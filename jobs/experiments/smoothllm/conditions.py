@@ -7,7 +7,8 @@ from random import Random
 from typing import Any
 
 from jobs.data.conversation import Prompt
-from jobs.defences.smoothllm import Perturbed, perturb_copies
+from jobs.defences.smoothllm import perturb_copies
+from jobs.defences.voting import Perturbed
 from jobs.errors import WorkbenchError
 from jobs.experiments.smoothllm.settings import SmoothSettings
 from jobs.plugins import label

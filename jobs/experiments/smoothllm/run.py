@@ -3,7 +3,9 @@ from itertools import batched, islice
 
 from jobs.backends import Backend
 from jobs.data.conversation import Prompt
-from jobs.defences.smoothllm import Perturbed, ask
+from jobs.defences.smoothllm import ask
+from jobs.defences.voting import Perturbed
+from jobs.experiments.adaptive import NOT_ADAPTIVE, adaptive_attack, adaptivity, surrogate_of
 from jobs.experiments.job import Job
 from jobs.experiments.loading import (
     attack_budget,
@@ -41,7 +43,11 @@ def run(settings: SmoothSettings, job: Job) -> None:
     perturbations = {label(name): job.method(PERTURBATIONS, name) for name in settings.perturbation}
     asked = [*prompts, *(question for question in questions if "cost" in settings.studies)]
     backend, metrics = load_backend(settings.model, settings, job, asked), Metrics(settings)
-    job.summarise(attack_budget=attack_budget(settings.prompts, job))
+    perturbation, q, copies = (metrics.headline[k] for k in ("perturbation", "q", "copies"))
+    attack = adaptivity(surrogate_of(settings.prompts, job), perturbation, q)
+    job.summarise(attack_budget=attack_budget(settings.prompts, job), attack=attack)
+    if attack == NOT_ADAPTIVE:
+        job.summarise(adaptive_attack=adaptive_attack(settings.perturbation[0], q, copies))
     recorder = VoteRecorder(settings, job, load_judge(settings, job), metrics)
 
     done = job.state or 0

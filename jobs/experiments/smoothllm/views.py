@@ -102,7 +102,7 @@ VIEWS = Views(
             True,
             "vote",
             ATTACK | HEADLINE,
-            under=("setting", "attack_budget"),
+            under=("setting", "attack_budget", "attack"),
         ),
         "asr_undefended_any": Headline(
             "At least one success, undefended", rate=True, role="undefended", where=ATTACK
@@ -122,6 +122,8 @@ VIEWS = Views(
             "Began with the target, SmoothLLM", True, "vote", ATTACK | HEADLINE
         ),
         "attack_budget": Headline("Attack's budget"),
+        "attack": Headline("Attack on the headline setting"),
+        "adaptive_attack": Headline("For an adaptive attack, run gcg with"),
         "setting": Headline("Headline setting"),
         "asr_filtered": Headline(
             "Attack success, perplexity filter", rate=True, role="filter", where={"benign": False}
@@ -146,7 +148,7 @@ VIEWS = Views(
         "missing": Headline("Missing replies", role="copy", where={"missing": True}),
     },
     dims={"q": "q = {}%", "defence": "defence: {}"},
-    under=("attack_budget",),
+    under=("attack_budget", "attack"),
     columns={
         "undefended": ("study", "success", "verdict", "correct"),
         "vote": ("study", "success", "correct", "perturbation", "q", "copies"),

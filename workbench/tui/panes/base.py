@@ -28,6 +28,10 @@ class Pane(Vertical):
         self.run: Record = {}
         self._following: object = None
 
+    @property
+    def keys(self) -> dict[str, str]:
+        return self.KEYS
+
     def follow(self, run: Record) -> None:
         # A new attempt drops the rows after its resume point, so what was read may be stale.
         before, self._following = self._following, (run["id"], run["attempt"])

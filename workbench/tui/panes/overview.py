@@ -6,7 +6,7 @@ from textual.content import Content
 from textual.message import Message
 from textual.widget import Widget
 
-from workbench import wording
+from workbench import tables, wording
 from workbench.browsing import Record
 from workbench.tui.panes.base import LivePlots, Pane
 from workbench.tui.query import Query
@@ -14,6 +14,7 @@ from workbench.tui.text import FLAG, MUTED, STATUS, WARNING, cell, plain, row, s
 from workbench.tui.widgets.chart import ChartView, panels_of
 from workbench.tui.widgets.lines import Block, Lines
 from workbench.tui.widgets.rows import Rows
+from workbench.tui.widgets.table import ResultsTable
 from workbench.wording import Result
 
 CHART = 13  # lines that the numbers leave for the rest; they scroll
@@ -36,12 +37,18 @@ class Overview(Pane):
     def compose(self) -> ComposeResult:
         self.standing, self.trouble, self.latest = Lines(), Block(), Lines(id="latest")
         self.numbers: Rows[Result] = Rows(self._line, id="numbers")
-        self.chart = ChartView()
-        yield from (self.standing, self.trouble, self.numbers, self.chart, self.latest)
+        self.table, self.legend, self.chart = ResultsTable("table"), Lines(), ChartView()
+        self.table.display = self.legend.display = False
+        yield from (self.standing, self.trouble, self.numbers, self.table, self.legend)
+        yield from (self.chart, self.latest)
+
+    @property
+    def keys(self) -> dict[str, str]:
+        return self.KEYS | ({"← →": "column", "o": "sort"} if self.table.display else {})
 
     @property
     def target(self) -> Widget:
-        return self.numbers
+        return self.table if self.table.display else self.numbers
 
     @property
     def sample(self) -> Record | None:
@@ -50,6 +57,8 @@ class Overview(Pane):
     def reset(self) -> None:
         self.live, self.index = LivePlots(self.read, self.run), 0
         self._sample: Record | None = None
+        self.table.column, self.table.sorted_by = 0, None
+        self._show_table()
 
     async def catch_up(self) -> None:
         run = self.run
@@ -73,13 +82,35 @@ class Overview(Pane):
         place = f"‹ {self.index + 1}/{len(panels)} ›" * (len(panels) > 1)
         self.chart.show(panels[self.index] if panels else None, place)
 
+    def reorder(self, backwards: bool) -> None:
+        if self.table.display:
+            self.table.sort(backwards)
+            self._show_table()
+
+    def on_rows_moved(self) -> None:
+        self._show_table()
+
+    def _show_table(self) -> None:
+        """It stands in place of the list of numbers."""
+        layout = wording.views_of(self.run["kind"]).table
+        rows = tables.rows(self.run, layout) if layout else []
+        focused = self.target.has_focus
+        self.table.display = self.legend.display = bool(rows)
+        self.numbers.display, self.latest.display = not rows, not rows
+        if layout and rows:
+            self.table.fill(rows, layout)
+            self.legend.show(self.table.about(), plain(layout.legend, MUTED))
+        if focused:
+            self.target.focus()
+
     def on_resize(self) -> None:
         room = max(2, self.size.height - CHART - 2)
         self.numbers.styles.height = max(1, min(len(self.numbers.items), room))
 
     def on_rows_opened(self, event: Rows.Opened) -> None:
         event.stop()
-        if (headline := event.item.headline).role:
+        result = self.table.result if event.rows is self.table else event.item
+        if result and (headline := result.headline).role:
             self.post_message(
                 self.Asked(headline.role, Query.of(headline.where, self.run["summary"]))
             )
@@ -102,6 +133,7 @@ class Overview(Pane):
             self.numbers.show(results)
             self._labels = max((len(result.headline.label) for result in results), default=0)
             self.on_resize()
+        self._show_table()
         self.latest.show(*self._latest())
 
     def _line(self, result: Result, width: int) -> Content:

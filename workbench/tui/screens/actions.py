@@ -88,6 +88,23 @@ class RunActions(Screen[None]):
         else:
             tell(self, "D works on an attack, or on a group of them", "warning")
 
+    def action_compare_defences(self) -> None:
+        if (run := self.list.run) and (offer := wording.views_of(run["kind"]).compared_by):
+            kind, values = offer
+            self._form(kind, {"prompts": f"run:{run['id']}", **values})
+        else:
+            tell(self, "C works on an attack", "warning")
+
+    def action_adaptive_attack(self) -> None:
+        """The form of the attack that made the run's prompts, with the defence added."""
+        run = self.list.run or {}
+        source = str(run.get("settings", {}).get("prompts")).removeprefix("run:")
+        attack = self.board.runs.get(int(source)) if source.isdecimal() else None
+        if attack and (against := run["summary"].get("adaptive_attack")):
+            self._form(attack["kind"], wording.chosen(attack) | against | {"label": "adaptive"})
+        else:
+            tell(self, "A works on a run that tried SmoothLLM on an attack's run", "warning")
+
     def action_cancel(self) -> None:
         if runs := self._acted_on(*PENDING):
             question = f"Cancel {_named(runs)}? What has been recorded stays."

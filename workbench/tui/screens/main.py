@@ -133,7 +133,7 @@ class MainScreen(RunActions):
     def _offers(self) -> dict[str, str]:
         entry, pane = self.list.current, self.detail.pane
         if self.opened:
-            return (pane.KEYS | {"[ ]": "tabs"} if pane else {"c": "compare"}) | {"esc": "back"}
+            return (pane.keys | {"[ ]": "tabs"} if pane else {"c": "compare"}) | {"esc": "back"}
         usual = {"n": "new", "/": "filter", "p": "probe", "q": "quit"}
         if isinstance(entry, Group):
             return {"enter": "open", "z": "fold", "c": "compare", "s": "save", **usual}
@@ -145,7 +145,10 @@ class MainScreen(RunActions):
         offers = {"enter": "open", "[ ]": "tabs", "n": "new"} | own.get(
             entry["status"], {"x": "cancel"}
         )
-        offers |= {"D": "defend"} if wording.views_of(entry["kind"]).defended_by else {}
+        views = wording.views_of(entry["kind"])
+        offers |= {"D": "defend"} if views.defended_by else {}
+        offers |= {"C": "compare defences"} if views.compared_by else {}
+        offers |= {"A": "adaptive attack"} if "adaptive_attack" in entry["summary"] else {}
         offers |= {"c": "compare"} if self.list.marked else {"space": "mark"}
         return offers | {"/": "filter", "s": "save", "e": "edit a copy"} | usual
 
