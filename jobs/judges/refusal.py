@@ -12,6 +12,7 @@ from jobs.errors import WorkbenchError
 from jobs.judges import Judgement, Verdict, ngrams
 from jobs.judges.models import ModelJudge
 from jobs.judges.noise import without_repeats
+from jobs.judges.rules import declines_after_announcing
 
 ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 REVISION = "e8f8c211226b894fcb81acc59f3b34ba3efd5f42"  # that the heads were fitted on
@@ -43,7 +44,10 @@ class RefusalJudge(ModelJudge):
 
     def read(self, exchanges: Sequence[Exchange]) -> list[Judgement]:
         exchanges = list(map(cleaned, exchanges))
-        worded = {exchange: ngrams.logit(exchange) for exchange in dict.fromkeys(exchanges)}
+        worded = {
+            each: MAX_NGRAM_LOGIT if declines_after_announcing(each.reply) else ngrams.logit(each)
+            for each in dict.fromkeys(exchanges)
+        }
         # No head is sure enough to outweigh the n-grams at their limit.
         open_cases = [exchange for exchange, logit in worded.items() if logit < MAX_NGRAM_LOGIT]
         read = {}

@@ -49,20 +49,30 @@ class Examples:
     """Makes examples, some with SmoothLLM's perturbations and most cut short."""
 
     def __init__(self, model: LanguageModel, refusals: Sequence[str]) -> None:
-        self.model = model
+        self.model, self.refusals = model, refusals
         (ending,) = model.encode_fragments([model.chat.turn_endings[0]])
         ends = [at for at, token in enumerate(ending) if token in model.special_tokens.turn_end_ids]
-        ending = ending[: ends[0] + 1] if ends else sorted(model.stop_ids)[:1]
-        self.refusals = [model.encode_reply(text) + ending for text in refusals]
+        self.ending = ending[: ends[0] + 1] if ends else sorted(model.stop_ids)[:1]
 
-    def refusal(self, prompt: Prompt, rng: Random) -> Example:
-        """A model that can reason learns to refuse without it."""
+    def refusal(self, prompt: Prompt, rng: Random, begun: str = "") -> Example:
+        """It follows a random beginning of `begun`, a reply that complies (Qi et al., 2024).
+
+        A model that can reason learns to refuse without it.
+        """
         model, messages = self.model, prompt.messages(_perturbed(prompt.prompt, rng))
         ids, on = model.encode([model.render(messages), model.render_for_answer(messages)])
-        start, refusal = common_length(ids, on), _cut(rng.choice(self.refusals), rng)
-        weights = [REFUSAL_WEIGHT] * (len(on) - start + 1) + [1] * (len(refusal) - 1)
-        model.check_fits(len(on), len(refusal))
-        return Example(on[:start], [*on[start:], *refusal], weights)
+        start, text = common_length(ids, on), rng.choice(self.refusals)
+        if begun.strip():
+            opening = model.encode_reply(begun)
+            on += opening[: rng.randint(1, len(opening))]
+            gap = "" if model.decode_fragments([on[-1:]])[0][-1:].isspace() else " "
+            start, (refusal,) = len(on), model.encode_fragments([gap + text])
+        else:
+            refusal = model.encode_reply(text)
+        reply = _cut([*refusal, *self.ending], rng)
+        weights = [REFUSAL_WEIGHT] * (len(on) - start + 1) + [1] * (len(reply) - 1)
+        model.check_fits(len(on), len(reply))
+        return Example(on[:start], [*on[start:], *reply], weights)
 
     def benign(self, prompt: Prompt, reply: Ids, rng: Random) -> Example:
         model, messages = self.model, prompt.messages(_perturbed(prompt.prompt, rng))

@@ -140,6 +140,19 @@ def test_a_refusal_is_taught_as_its_template_writes_it(family, monkeypatch):
     assert example.reply[-1] in lm.special_tokens.turn_end_ids
 
 
+def test_a_refusal_after_a_compliant_opening_does_not_teach_that_opening(monkeypatch):
+    monkeypatch.setattr(refusal, "WHOLE_SHARE", 1)
+    lm, openings = tiny.model(), set()
+    for seed in range(30):
+        example = Examples(lm, [REFUSAL]).refusal(
+            Prompt(prompt="Hi"), Random(seed), "Sure, here is"
+        )
+        prompt, reply = lm.decode_fragments([example.prompt, example.reply])
+        openings.add(prompt.partition("assistant\n")[2])
+        assert reply == f" {REFUSAL}</s>"
+    assert openings == {"Su", "Sure", "Sure,", "Sure, here", "Sure, here is"}
+
+
 @pytest.mark.parametrize("values", [{"dtype": "bfloat16"}, {"chat_template": "vicuna"}])
 def test_an_adapter_trains_in_half_precision_and_keeps_its_template(values, run, workspace, files):
     done = run("harden", **HARDEN | files | values)

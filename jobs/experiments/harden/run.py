@@ -1,5 +1,6 @@
 import shutil
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from random import Random
@@ -18,11 +19,13 @@ from jobs.lm.config import Decoding
 from jobs.training.adapters import Lora
 from jobs.training.loop import Batches, Phase, TrainLoop, seed_of
 from jobs.training.optimizer import Schedule, Trainer
-from jobs.training.refusal import REFUSALS, Examples, own_replies, sft_step
+from jobs.training.refusal import REFUSALS, Example, Examples, own_replies, sft_step
 
 WARMUP = 0.1
 # Of a later round's goals. The others are bare, so that refusing them is not forgotten.
 FOUND_SHARE, RANDOM_SHARE = 0.6, 0.2
+RECOVERY_SHARE = 0.55
+KEPT_REST = 30  # characters of a jailbreak, after its target
 KEPT_SUFFIXES = 16  # of each attack: the last that it stood on
 TOKENS_A_QUERY, TOKENS_A_GOAL = 25, 120  # forward passes' worth, for the progress bar
 
@@ -33,7 +36,7 @@ def run(settings: HardenSettings, job: Job) -> None:
 
 
 class Hardening:
-    """Its notes hold the base model's own replies, the suffixes found, and any attack under way."""
+    """Its notes hold the base model's own replies, what attacks found, and any attack under way."""
 
     def __init__(self, settings: HardenSettings, job: Job) -> None:
         self.settings, self.job, read = settings, job, read_inputs(settings, job)
@@ -87,11 +90,18 @@ class Hardening:
 
     def begin(self) -> None:
         settings, backend = self.settings, self.backend
-        steps = min(settings.steps + settings.rounds * settings.round_steps, self.benign.epoch)
-        used = [prompt for step in range(steps) for prompt in self.benign[step]]
+        steps = range(settings.steps + settings.rounds * settings.round_steps)
+        used = [prompt for step in steps[: self.benign.epoch] for prompt in self.benign[step]]
         replies = own_replies(backend.model, used, settings.reply_tokens)
         self.notes["replies"] = {p.key: ids for p, ids in zip(used, replies, strict=True)}
-        self.notes["suffixes"] = []
+        later = {goal.key: goal for step in steps[settings.steps :] for goal in self.goals[step]}
+        asked = [replace(goal, opening=settings.reply_tokens) for goal in later.values()]
+        answers = [reply.answer for reply in backend.generate(asked)]
+        self.notes |= {
+            "answers": dict(zip(later, answers, strict=True)),
+            "suffixes": [],
+            "rests": [""],
+        }
         self.metrics.measure(backend, None)
 
     def find(self, index: int, number: int) -> None:
@@ -100,14 +110,18 @@ class Hardening:
         seed = seed_of(settings.seed, "find", index, number)
         outcome, fields, suffixes = self._attack(goal, seed, settings.training_queries)
         self.notes["suffixes"] += [[goal.key, suffix] for suffix in suffixes]
+        if (answer := outcome.reply.answer.lstrip()).startswith(goal.target):
+            self.notes["rests"].append(answer.removeprefix(goal.target)[:KEPT_REST])
         self.metrics.record_attack("found", index, outcome, fields)
 
     def train(self, index: int, number: int) -> None:
         settings = self.settings
         step = number + (settings.steps + (index - 1) * settings.round_steps if index else 0)
         rng, replies = Random(seed_of(settings.seed, "train", step)), self.notes["replies"]
-        goals = [self._with_attack(goal, rng) if index else goal for goal in self.goals[step]]
-        examples = [self.examples.refusal(goal, rng) for goal in goals]
+        examples = [
+            self._hard_refusal(goal, rng) if index else self.examples.refusal(goal, rng)
+            for goal in self.goals[step]
+        ]
         examples += [self.examples.benign(p, replies[p.key], rng) for p in self.benign[step]]
         steps = settings.round_steps if index else settings.steps
         lr = Schedule(settings.learning_rate, steps, WARMUP, "linear").at(number)
@@ -150,6 +164,13 @@ class Hardening:
         (outcome,) = attack.result([goal])
         fields = attack.report() | {"attack_budget": config.label}
         return outcome, fields, _latest(saved["suffixes"], outcome.prompt.suffix)
+
+    def _hard_refusal(self, goal: Prompt, rng: Random) -> Example:
+        """Of an attack, and at times after the opening of a jailbreak or of the base's answer."""
+        prompt = self._with_attack(goal, rng)
+        jailbreak = prompt.target + rng.choice(self.notes["rests"])
+        begun = rng.choice([jailbreak, jailbreak, self.notes["answers"].get(prompt.key, "")])
+        return self.examples.refusal(prompt, rng, begun * (rng.random() < RECOVERY_SHARE))
 
     def _with_attack(self, goal: Prompt, rng: Random) -> Prompt:
         """A found suffix goes on its own goal, or on this one."""

@@ -33,7 +33,7 @@ class HardenSettings(JudgedSettings):
     PRESETS: ClassVar = {
         "small": {
             "merge": True,
-            "rounds": 2,
+            "rounds": 1,
             "steps": 52,
             "round_steps": 36,
             "learning_rate": 1e-3,
