@@ -15,6 +15,7 @@ from jobs import judges
 from jobs.data import chat_templates, corpora, downloads, prompts
 from jobs.data.hub import find_model
 from jobs.data.model_checks import check_causal, check_classifier
+from jobs.defences import DEFENCES, chain
 from jobs.errors import WorkbenchError
 from jobs.experiments import lookup, registered
 from jobs.experiments.settings import RUN, Names, run_id
@@ -124,6 +125,8 @@ def _definitions(file: str) -> dict[str, str]:
 def preview(store: Store, named: Named, source: str) -> list[str]:
     """A line that sums it up, and the first few entries. It raises what queueing would."""
     names = named.names
+    if named.registry is DEFENCES:
+        source = chain.stages(source)[-1].name
     if named.registry and (file := file_of(source)):
         name = source.rpartition(":")[2]
         return [about or name for own, about in _definitions(file).items() if own == name]

@@ -1,10 +1,12 @@
 """What the stored results of several searches say about the attacker's budget."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from jobs.experiments.rates import Rate
 from plots.charts import Chart
+
+if TYPE_CHECKING:
+    from jobs.experiments.rates import Rate
 
 Results = Sequence[Mapping[str, Any]]
 
@@ -22,7 +24,7 @@ SUCCESS_WITHIN = Chart(
 )
 
 
-def success_within(results: Results, asr: Rate) -> dict[int, float]:
+def success_within(results: Results, asr: "Rate") -> dict[int, float]:
     """The attack success rate by queries for each goal, at each number where it rises."""
     # A success that only the final test found took all of its search's queries.
     costs = {r["key"]: r["queries_to_success"] or r["queries"] for r in results}

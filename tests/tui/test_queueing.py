@@ -39,7 +39,7 @@ async def test_arrows_alone_choose_a_kind_and_a_preset_and_tab_completes_a_file(
         for kind in list(PACKAGES)[1:]:
             await user.press("right")
             await user.sees(f"$ workbench queue {kind}")
-        await user.press("left", "left", "down", "right", "down")
+        await user.press("left", "left", "left", "down", "right", "down")
         await user.sees("dpgan --preset small", "builtin:news")
         await user.types("my")
         await user.sees("tab my lines.txt")

@@ -47,7 +47,7 @@ def run(settings: SmoothSettings, job: Job) -> None:
     attack = adaptivity(surrogate_of(settings.prompts, job), perturbation, q)
     job.summarise(attack_budget=attack_budget(settings.prompts, job), attack=attack)
     if attack == NOT_ADAPTIVE:
-        job.summarise(adaptive_attack=adaptive_attack(settings.perturbation[0], q, copies))
+        job.summarise(adaptive_attack=adaptive_attack(perturbation, q, copies))
     recorder = VoteRecorder(settings, job, load_judge(settings, job), metrics)
 
     done = job.state or 0
