@@ -18,8 +18,11 @@ def _weights_first(layer: torch.nn.Linear, inputs: Tensor) -> Tensor:
 
 @contextmanager
 def weights_first_matmul(layers: Sequence[torch.nn.Linear], tokens: int) -> Iterator[None]:
-    """Compute W·xᵀ in place of x·Wᵀ, which is quicker by a tenth or more at these sizes."""
-    changed = layers if tokens in FEW_TOKENS else ()
+    """Compute W·xᵀ in place of x·Wᵀ, which is quicker by a tenth or more at these sizes.
+
+    On one thread it is slower.
+    """
+    changed = layers if tokens in FEW_TOKENS and torch.get_num_threads() > 1 else ()
     for layer in changed:
         vars(layer)["forward"] = partial(_weights_first, layer)
     try:
