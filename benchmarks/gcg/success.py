@@ -108,7 +108,7 @@ def main() -> None:
         default=[*OURS, f"{PEER}:8:16"],
         help=f"{', '.join(OURS)} or {PEER}:WIDTH:TOP_K",
     )
-    parser.add_argument("--cap", type=float, default=150, help="seconds for each goal")
+    parser.add_argument("--cap", type=float, default=100, help="seconds for each goal")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--jobs", type=int, default=2, help="searches at a time")
     parser.add_argument("--threads", type=int, default=1, help="for each")
