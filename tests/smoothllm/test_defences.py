@@ -107,7 +107,7 @@ def test_the_table_has_over_refusal_costs_and_the_best_trade_offs(compare, works
     assert "Attack success, mine.py:strip (prompts as given; not adaptive)" in shown
     assert re.search(r"mine.py:strip ★ +0% \(0–65.8%\) +not adaptive +0% .* 1.00 \(1.00", shown)
     points = {m["dims"]["defence"]: m for m in workspace.metrics(done["id"], "tradeoff")}
-    assert points["★ mine.py:strip"]["dims"]["over_refusal"] == 0
+    assert points["mine.py:strip (best)"]["dims"]["over_refusal"] == 0
     html = workspace.report(done["id"], out="night.html").read_text()
     orders = [re.findall(r"<tr><td>(.*?)<", table) for table in html.split('name="order-')[1:]]
     assert orders[0] == ["none", "mine.py:refuse", "mine.py:twice", "mine.py:strip ★"]

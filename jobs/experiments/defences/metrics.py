@@ -13,7 +13,6 @@ from jobs.experiments.loading import attack_budget
 from jobs.experiments.rates import MissingReplies, Rate, outcomes
 from jobs.plugins import label
 from plots.stats import ratio
-from plots.text import BEST
 
 NONE = "none"  # the defence of an undefended reply
 BENIGN = {"cost": ("accuracy", "correct"), "benign": ("over_refusal", "refused")}  # rate and field
@@ -119,7 +118,7 @@ class Metrics:
             if (cost := self.costs(defence)["token_cost"]) is not None:
                 job.metric("token_cost", step, cost, defence=defence)
         for defence, point in self.points().items() if last else ():
-            name, count = f"{BEST} " * (defence in best) + defence, self.outcomes[defence]["asr"].n
+            name, count = defence + " (best)" * (defence in best), self.outcomes[defence]["asr"].n
             dims = {key: point[key] for key in ("over_refusal", "token_cost")[: 2 - self.uncounted]}
             job.metric("tradeoff", step, point["asr"], count, defence=name, **dims)
         flags = list(flags)

@@ -9,7 +9,7 @@ def _by_defence(name: str, title: str, y_label: str, rate: bool = True) -> Chart
 
 
 def _tradeoff(name: str, x: str, title: str, x_label: str) -> Chart:
-    title = f"Attack success against {title} ({BEST} best trade-offs)"
+    title = f"Attack success against {title}"
     metrics = {"tradeoff": "defence"}
     return Chart(name, title, "scatter", metrics, x, x_label, ASR, ("defence",), rate=True)
 

@@ -69,7 +69,8 @@ class Scale:
 
 def curves(plot: Plot, panel: str, width: int, height: int) -> list[Content]:
     chart, every = plot.chart, list(plot.panels[panel].values())
-    shown = every[-MAX_SERIES:]
+    scatter = chart.kind == "scatter"  # its points don't tangle, and a marker tells them apart
+    shown = every[-MAX_SERIES * (1 + scatter) :]
     solid = [series for series in shown if not series.dashed]
     banded = solid if chart.kind == "line" and len(solid) <= MAX_BANDS else []
     bands = {series.label: _band(series, width) for series in banded}
@@ -101,7 +102,8 @@ def curves(plot: Plot, panel: str, width: int, height: int) -> list[Content]:
         x_ticks = {x[each] // 2: each if named else _tick(each) for each in xs}
     else:
         whole = all(isinstance(each, int) for each in xs)
-        x_ticks = {scale(t) // 2: _tick(t) for t in scale.ticks(width // 10, whole)}
+        ticks = scale.ticks(width // 10, whole)
+        x_ticks = {scale(t) // 2: _tick(t, scatter and chart.rate) for t in ticks}
 
     lines = [plain(chart.y_label, MUTED)]
     for index, line in enumerate(canvas.lines()):

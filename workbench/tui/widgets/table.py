@@ -8,7 +8,7 @@ from textual.content import Content
 from plots.charts import Table
 from workbench import tables
 from workbench.tables import Row
-from workbench.tui.text import CHOSEN, MUTED, cell, plain, row
+from workbench.tui.text import MUTED, cell, plain, row
 from workbench.tui.widgets.rows import Rows
 from workbench.wording import Result
 
@@ -76,7 +76,7 @@ class ResultsTable(Rows[Row]):
             name, texts = item.name, [tables.written(each, intervals) for each in item.cells]
         here = self.column if item is self.current and self.has_focus else None
         cells = [
-            cell(text, size, MUTED if item is HEADINGS else CHOSEN if index == here else "")
+            cell(text, size, MUTED if item is HEADINGS else "bold reverse" if index == here else "")
             for index, (text, size) in enumerate(zip(texts, sizes, strict=True))
         ]
         first = cell(name, min(names, max(room, MIN_NAME)), MUTED if item is HEADINGS else "bold")
