@@ -17,7 +17,7 @@ from workbench.tui.themes import ink, tint
 MAX_SERIES = 8  # the latest ones; a terminal can't tell more apart
 MAX_BANDS = 4
 FEW = 12  # points, up to which each has a marker
-MARKERS = "●■▲◆▼✚★✖"
+MARKERS = "●■▲◆▼✚★✖○□△◇▽+☆×"
 
 Band = list[tuple[Any, float, float]]  # at each x, the low and the high end
 
