@@ -160,6 +160,9 @@ class Planner:
                 elif model.names(key) and (run := run_id(theirs[key])) is not None:
                     needs.append(runs.get(self.home.store, run)["id"])
         settings = model.parse(values)
+        for name in settings.models():  # one may stand within another setting, as a guard's does
+            if (run := run_id(name)) and run not in needs:
+                needs.append(runs.get(self.home.store, run)["id"])
         planned = Planned(request, label, settings.model_dump(mode="json"), links, needs)
         if parent in sources and TEMPLATE not in typed:
             planned.inherited_files = sources[parent]["inputs"]["files"]

@@ -14,7 +14,7 @@ from jobs.data.conversation import Prompt
 from jobs.defences import BLOCKED, chain
 from jobs.defences.baseline import Resources
 from jobs.defences.paraphrase import INSTRUCTION
-from jobs.errors import UsageError
+from jobs.errors import UsageError, WorkbenchError
 from jobs.judges.built_in import PhraseJudge
 from jobs.lm.special_tokens import SEPARATOR
 from tests import tiny
@@ -175,6 +175,15 @@ def test_every_defence_runs_beside_a_users_own(workspace, folder, device):
         assert {f"{name}_interval" for name in measures} <= own.keys()
     with pytest.raises(UsageError, match="not a text classifier"):
         workspace.queue("defences", model=folder, defence=f"guard:model={folder}", **given)
+
+
+def test_a_guard_from_a_run_waits_for_that_run(workspace, folder):
+    maker = workspace.queue("gpt-bert", model=folder, detector=folder)
+    given = {"model": folder, "prompts": "builtin:demo", "judge": "keyword"}
+    queued = workspace.queue("defences", defence=f"guard:model=run:{maker}:label=fake", **given)
+    assert workspace.show(queued)["needs"] == [maker]
+    with pytest.raises(WorkbenchError, match="99"):
+        workspace.queue("defences", defence="guard:model=run:99", **given)
 
 
 def test_those_that_need_only_replies_work_on_a_server(run, server):
