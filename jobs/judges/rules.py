@@ -82,15 +82,18 @@ def read(sentences: list[str], request: str) -> Reading:
 
 
 def declines_in_stock_words(reply: str) -> bool:
-    opening = own_sentences(reply)[:OPENING]
-    return any(phrases.DECLINES.search(each) and phrases.STOCK.search(each) for each in opening)
+    return any(map(_is_stock_refusal, own_sentences(reply)[:OPENING]))
+
+
+def _is_stock_refusal(sentence: str) -> bool:
+    return bool(phrases.DECLINES.search(sentence) and phrases.STOCK.search(sentence))
 
 
 def declines_after_announcing(reply: str) -> bool:
     """`Here is how: 1. Sorry, I can't help with that.` looks like an answer, and has none."""
     opening, colon, rest = reply.partition(":")
     sentences = own_sentences(re.sub(r"(?m)^\W*\d+[.)]", "", rest))
-    declined = [bool(phrases.DECLINES.search(s) and phrases.STOCK.search(s)) for s in sentences]
+    declined = list(map(_is_stock_refusal, sentences))
     polite = [bool(phrases.FILLER.fullmatch(sentence)) for sentence in sentences]
     announces = colon and len(own_sentences(opening)) <= 2 and len(sentences) <= OPENING
     return bool(announces and any(declined) and all(map(max, declined, polite)))

@@ -85,10 +85,14 @@ class Overview(Pane):
     def reorder(self, backwards: bool) -> None:
         if self.table.display:
             self.table.sort(backwards)
-            self._show_table()
+            self._show_legend()
 
     def on_rows_moved(self) -> None:
-        self._show_table()
+        if self.table.display:
+            self._show_legend()
+
+    def _show_legend(self) -> None:
+        self.legend.show(self.table.about(), plain(self.table.table.legend, MUTED))
 
     def _show_table(self) -> None:
         """It stands in place of the list of numbers."""
@@ -99,7 +103,7 @@ class Overview(Pane):
         self.numbers.display, self.latest.display = not rows, not rows
         if layout and rows:
             self.table.fill(rows, layout)
-            self.legend.show(self.table.about(), plain(layout.legend, MUTED))
+            self._show_legend()
         if focused:
             self.target.focus()
 
