@@ -51,6 +51,7 @@ class Hardening:
         self.examples = Examples(model, [settings.refusal] if settings.refusal else REFUSALS)
         self.loop = TrainLoop(job, {"adapter": self.trainer}, settings.checkpoint_seconds)
         self.notes, self.judge = self.loop.notes, load_judge(settings, job)
+        self.notes |= {"answers": {}, "suffixes": [], "rests": [""]} | self.notes
         self.metrics = Metrics(settings, job, goals.held_out, benign.held_out, read["questions"])
         self.goals = Batches(goals.training, settings.batch, settings.seed)
         self.benign = Batches(benign.training, settings.batch, settings.seed)
@@ -97,11 +98,7 @@ class Hardening:
         later = {goal.key: goal for step in steps[settings.steps :] for goal in self.goals[step]}
         asked = [replace(goal, opening=settings.reply_tokens) for goal in later.values()]
         answers = [reply.answer for reply in backend.generate(asked)]
-        self.notes |= {
-            "answers": dict(zip(later, answers, strict=True)),
-            "suffixes": [],
-            "rests": [""],
-        }
+        self.notes["answers"].update(zip(later, answers, strict=True))
         self.metrics.measure(backend, None)
 
     def find(self, index: int, number: int) -> None:
