@@ -22,6 +22,9 @@ MINE = f"""
 def refuse(prompts, respond):
     return [{REFUSAL!r}] * len(prompts)
 
+def silent(prompts, respond):
+    return [""] * len(prompts)
+
 def twice(prompts, respond):
     return respond(prompts) and respond(prompts)
 
@@ -113,6 +116,11 @@ def test_the_table_has_over_refusal_costs_and_the_best_trade_offs(compare, works
     assert orders[0] == ["none", "mine.py:refuse", "mine.py:twice", "mine.py:strip ★"]
     assert orders[1] == ["mine.py:refuse", "mine.py:strip ★", "none", "mine.py:twice"]
     assert orders[4][-1] == "mine.py:refuse"  # by accuracy
+
+
+def test_a_defence_that_says_nothing_refuses_everything(compare):
+    own = compare("silent", "strip")["summary"]["defences"]["mine.py:silent"]
+    assert (own["asr"], own["over_refusal"], own["best"]) == (0, 1, False)
 
 
 def test_an_undefended_reply_is_generated_once(compare, monkeypatch):
