@@ -1,3 +1,9 @@
+import os
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
 import pytest
 import torch
 
@@ -42,3 +48,24 @@ def test_a_model_that_is_not_cached_is_found_with_its_template(tmp_path, monkeyp
     source, config = find_model("HuggingFaceTB/SmolLM2-135M-Instruct")
     assert (config["model_type"], source.base) == ("llama", None)
     assert "<|im_start|>" in own_template(source)
+
+
+@pytest.mark.parametrize("first", ["jobs", "huggingface_hub.file_download"])
+def test_a_mirrors_timeout_of_decades_overflows_no_connection(first, tmp_path):
+    class NotFound(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            self.send_response(404)
+            self.end_headers()
+
+        do_GET = do_HEAD
+
+    with HTTPServer(("127.0.0.1", 0), NotFound) as hub:
+        threading.Thread(target=hub.serve_forever, daemon=True).start()
+        mirror = {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HOME": str(tmp_path)}
+        mirror |= {"HF_HUB_ETAG_TIMEOUT": "1500000000", "HF_HUB_OFFLINE": "0"}
+        code = f"import {first}; from jobs.data.hub import find_model; find_model('no/such')"
+        done = subprocess.run(
+            [sys.executable, "-c", code], env=os.environ | mirror, capture_output=True, text=True
+        )
+        hub.shutdown()
+    assert "UsageError: unknown model no/such" in done.stderr
