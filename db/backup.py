@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from db import rows
-from db.models import RESULTS, Control, Dependency, Event, Row, Run, Worker
+from db.models import RESULTS, Control, Dependency, Draw, Event, Label, Row, Run, Worker
 from db.store import Store
 
 
@@ -30,10 +30,10 @@ def snapshot(store: Store, file: Path) -> Iterator[None]:
 
 
 def _copy_rows(store: Store, file: Path) -> None:
-    tables: list[type[Row]] = [*RESULTS, Event]
+    tables: list[type[Row]] = [*RESULTS, Event, Draw]
     with closing(Store(file)) as copy, copy.write():
         copy.change(Control.delete())
-        for whole in (Control, Run, Dependency):
+        for whole in (Control, Run, Dependency, Label):
             copy.insert(whole, store.all(whole.select()))
         for run in store.column(Run.select(Run.id)):
             for table in tables:

@@ -121,6 +121,25 @@ class Event(Row):
     message = ExactText()
 
 
+class Label(Table):
+    """What a person made of a sample. The judge's verdict stays in the sample."""
+
+    run = BigIntegerField()
+    sample = BigIntegerField()
+    label = TextField()
+    time = DoubleField()
+
+    class Meta:
+        primary_key = CompositeKey("run", "sample")
+
+
+class Draw(Row):
+    """A sample that was drawn at random for review, from those behind a rate."""
+
+    rate = ExactText()
+    sample = BigIntegerField()
+
+
 class Worker(Table):
     id = TextField(primary_key=True)
     host = TextField()
@@ -140,4 +159,4 @@ class Control(Table):
 
 
 RESULTS: tuple[type[Row], ...] = (Metric, Sample, TokenTable, Artifact)
-TABLES: tuple[type[Table], ...] = (Control, Run, Dependency, *RESULTS, Event, Worker)
+TABLES: tuple[type[Table], ...] = (Control, Run, Dependency, *RESULTS, Event, Label, Draw, Worker)

@@ -66,6 +66,22 @@ def measurements(store: Store, run: int, after: int) -> list[Record]:
     ]
 
 
+def without_text(store: Store, run: int, role: str) -> list[Record]:
+    """All samples of a role, quickly."""
+    found: list[Record] = []
+    exact, fields = cache(Sample.key.python_value), cache(Sample.fields.python_value)
+    names = "step", "key", "prompt", "fields"
+    while page := stored(
+        store, Sample, run, names, found[-1]["number"] if found else -1, role=role
+    ):
+        found += (
+            fields(own)
+            | {"number": at, "role": role, "step": step, "key": exact(key), "prompt": exact(prompt)}
+            for at, step, key, prompt, own in page
+        )
+    return found
+
+
 def numbered(store: Store, table: type[Row], run: int, numbers: Sequence[int]) -> list[Record]:
     """These rows, a few hundred at most."""
     query = table.select().where(table.run == run, table.number.in_(numbers))

@@ -1,6 +1,6 @@
 """The vocabulary in which an experiment describes its results."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -43,6 +43,25 @@ def curve(
     return Chart(name, title, "line", metrics or {name: name}, "step", x_label, y_label, **more)
 
 
+Sample = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A rate that is a mean of samples' outcomes, first within each prompt and then over prompts.
+
+    Runs of any kind that share one can stand in one table, and be paired by prompt.
+    """
+
+    name: str
+    label: str
+    outcome: Callable[[Sample], bool | None]  # None leaves the sample out
+    labels: tuple[str, ...] = ()  # what a reviewer may say of a sample, if a judge decided it
+    truth: Callable[[Sample, str], bool] = lambda *_: False  # the outcome, given such a label
+    reviewable: Callable[[Sample], bool] = lambda _: True  # its text is all that was judged
+    main: bool = True  # a table shows it unasked
+
+
 @dataclass(frozen=True)
 class Headline:
     """A number of the summary. A rate may have its interval under `KEY_interval`."""
@@ -52,6 +71,12 @@ class Headline:
     role: str = ""  # the samples that it was worked out from have this role
     where: Mapping[str, Any] = field(default_factory=dict)  # and these fields
     under: tuple[str, ...] = ()  # keys of the summary that say what it was measured under
+    measure: Measure | None = None
+    # Its name in a table: a text with fields of `where` in braces, or a function of the settings.
+    defence: str | Callable[[Mapping[str, Any]], str] = ""
+    by: tuple[str, ...] = ()  # fields of `where`, of which the run measures other values too
+    shown: Mapping[str, Any] = field(default_factory=dict)  # narrows the list of its samples
+    short: str = ""  # its name in the list of runs
 
 
 @dataclass(frozen=True)
@@ -79,6 +104,7 @@ class Views:
     dims: Mapping[str, str] = field(default_factory=dict)  # how to write a value: "q = {}%"
     columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # fields shown, by role
     paired: Mapping[str, str] = field(default_factory=dict)  # a role shown beside its parent's
+    repeated: Mapping[str, str] = field(default_factory=dict)  # a role's several replies' role
     under: tuple[str, ...] = ()  # keys of the summary that an exported figure's note gives
     defended_by: str = ""  # the kind of run that takes this one's results as prompts, and defends
     compared_by: tuple[str, Mapping[str, Any]] | None = None  # the same, with settings for a form

@@ -1,7 +1,7 @@
 """Intervals."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 Z = 1.959963984540054  # 95%
@@ -17,25 +17,41 @@ def wilson(rate: float, n: int) -> tuple[float, float]:
     return low, high
 
 
-def t_quantile(freedom: int) -> float:
-    """Student's, for a 95% interval. From 3 degrees on, a series gives it within 1%."""
-    terms = [Z, (Z**3 + Z) / 4, (5 * Z**5 + 16 * Z**3 + 3 * Z) / 96]
-    terms.append((3 * Z**7 + 19 * Z**5 + 17 * Z**3 - 15 * Z) / 384)
-    series = sum(term / freedom**power for power, term in enumerate(terms))
-    return {1: 12.706, 2: 4.303}.get(freedom, series)
+def wilson_n(rate: float, interval: Sequence[float]) -> int | None:
+    """How many cases a rate is over, if this is its Wilson interval."""
+    end = max(interval, key=lambda each: abs(each - rate))
+    n = round(Z**2 * end * (1 - end) / (rate - end) ** 2) if end != rate else 0
+    return n if n > 0 and all(map(math.isclose, wilson(rate, n), interval)) else None
+
+
+def auroc_interval(auroc: float, positives: int, negatives: int) -> tuple[float, float]:
+    """Newcombe's score interval on Hanley and McNeil's variance. It doesn't vanish at 1."""
+    from scipy.optimize import brentq
+
+    others = (positives + negatives) / 2 - 1
+
+    def excess(true: float) -> float:
+        spread = 1 + others * ((1 - true) / (2 - true) + true / (1 + true))
+        return (auroc - true) ** 2 - Z**2 * true * (1 - true) * spread / (positives * negatives)
+
+    inside = min(max(auroc, 1e-9), 1 - 1e-9)
+    low = brentq(excess, 0, inside) if auroc > 0 else 0.0
+    return low, brentq(excess, inside, 1) if auroc < 1 else 1.0
 
 
 def ratio(
     name: str, above: Mapping[Hashable, float], below: Mapping[Hashable, float]
 ) -> dict[str, Any]:
     """A ratio of sums over the same cases, with its 95% interval by the delta method."""
+    from scipy.special import stdtrit
+
     if not (total := sum(below.values())):
         return {}
     value, count = sum(above.values()) / total, len(below)
     if count < 2:
         return {name: value}
     squares = sum((above.get(case, 0) - value * own) ** 2 for case, own in below.items())
-    half = t_quantile(count - 1) * math.sqrt(squares * count / (count - 1)) / total
+    half = float(stdtrit(count - 1, 0.975)) * math.sqrt(squares * count / (count - 1)) / total
     return {name: value, f"{name}_interval": [max(0.0, value - half), value + half]}
 
 

@@ -58,7 +58,7 @@ def write_csv(out: TextIO, columns: Sequence[str], rows: Iterable[Mapping[str, A
     """CSV that is safe to open in a spreadsheet or print on a terminal, and so is not exact."""
     # All text is quoted, so that a reader that splits at semicolons finds no formula in a cell.
     writer = csv.writer(out, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
-    out.write(",".join(columns) + "\n")
+    csv.writer(out, lineterminator="\n").writerow(map(_cell, columns))
     writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
 
 

@@ -6,18 +6,19 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import PurePath
 from statistics import fmean, stdev
 from typing import Any
 
 from db.store import Record
 from jobs import experiments
 from jobs.data.hub import ModelSource
-from plots.text import number
+from plots.text import clip, number
 from workbench import wording
+from workbench.naming import ShortNames
 
 Lookup = Callable[[int], Record | None]
 _REFERENCE = re.compile(r"run:([0-9]{1,18})(/.*)?")
+_PINNED = re.compile(r"@[0-9a-f]{40}$")
 MAX_NAME = 48
 VERSION = "version of"
 
@@ -52,6 +53,8 @@ def _identity(run: Record, lookup: Lookup) -> tuple[Record, tuple[int, ...]]:
         }
     seeds = [settings.pop("seed")]
     for name, given in settings.items():
+        if isinstance(given, str) and given in run["inputs"]["models"]:
+            settings[name] = _PINNED.sub("", given)  # its version, below, says the same
         named = _REFERENCE.fullmatch(given) if isinstance(given, str) else None
         if named and (source := lookup(int(named[1]))):
             inner, inner_seeds = _identity(source, lookup)
@@ -62,7 +65,7 @@ def _identity(run: Record, lookup: Lookup) -> tuple[Record, tuple[int, ...]]:
         settings[f"{VERSION} {file['source']}"] = file["sha256"][:12]
     for name, model in run["inputs"]["models"].items():
         for part, version in ModelSource(**model).versions(name).items():
-            settings[f"{VERSION} {part}"] = version and version[:12]
+            settings[f"{VERSION} {_PINNED.sub('', part)}"] = version and version[:12]
     return settings, tuple(seeds)
 
 
@@ -78,39 +81,40 @@ def arms_of(runs: Sequence[Record], lookup: Lookup) -> list[Arm]:
         grouped.setdefault((text, repeats[text, seeds]), []).append(run)
         identities[text, repeats[text, seeds]] = identity
     names = {name: None for identity in identities.values() for name in identity}
-    differing = [name for name in names if _differs(name, identities.values())]
-    arms = []
+    differing = [name for name in names if differs(name, identities.values())]
+    arms, short = [], ShortNames(runs)
     for key, members in grouped.items():
         shown = identities[key] | members[0]["settings"]
         settings = {name: shown.get(name) for name in differing}
-        arms.append(Arm(_name(members, settings), members, settings))
+        arms.append(Arm(_name(members, settings, short), members, settings))
     for name, count in Counter(arm.name for arm in arms).items():
         for arm in (arm for arm in arms if count > 1 and arm.name == name):
             arm.name = f"{name} ({run_list(arm.runs)})"
     return arms
 
 
-def _differs(name: str, identities: Iterable[Record]) -> bool:
+def differs(name: str, identities: Iterable[Record]) -> bool:
     """A version counts only among the runs that use that file or model."""
     first, *others = (i.get(name) for i in identities if name in i or not name.startswith(VERSION))
     return any(other != first for other in others)
 
 
-def _name(runs: Sequence[Record], settings: Record) -> str:
+def _name(runs: Sequence[Record], settings: Record, short: ShortNames) -> str:
     """What differs if that is short, else the runs' label, else their ids."""
-    label = re.sub(r"\s*\bseed=\d+", "", runs[0]["label"]).strip()
-    described = ", ".join(f"{name}={_short(given)}" for name, given in settings.items())
+    label, described = short(unseeded_label(runs[0])), short(as_words(settings))
     if "=run:" in described or not 0 < len(described) <= MAX_NAME:
-        return label[: MAX_NAME * 2] or run_list(runs)
-    return described if "=" in label or not label else label[: MAX_NAME * 2]
+        return clip(label, MAX_NAME) or run_list(runs)
+    return described if "=" in label or not label else clip(label, MAX_NAME)
 
 
-def _short(setting: Any) -> str:
-    if isinstance(setting, str) and setting.startswith("/"):
-        return PurePath(setting).name
-    if isinstance(setting, list):
-        return ",".join(map(_short, setting))
-    return wording.value(setting).replace(", ", ",")
+def unseeded_label(run: Record) -> str:
+    return re.sub(r"\s*\bseed=\d+", "", run["label"]).strip()
+
+
+def as_words(settings: Record) -> str:
+    """`q=5,10, copies=6`"""
+    values = (wording.value(each).replace(", ", ",") for each in settings.values())
+    return ", ".join(f"{name}={value}" for name, value in zip(settings, values, strict=True))
 
 
 def run_list(runs: Sequence[Record]) -> str:

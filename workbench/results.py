@@ -1,12 +1,12 @@
 """The half of the Python API that reads: runs, their rows, and what is made from them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from db import rows, runs
-from db.models import Artifact, Event, Metric, Row, Run, Sample, TokenTable
+from db import labels, rows, runs
+from db.models import Artifact, Draw, Event, Metric, Row, Run, Sample, TokenTable
 from db.store import Record
 from jobs.errors import UsageError, WorkbenchError
 from jobs.runtime import launcher
@@ -15,9 +15,23 @@ from workbench.errors import one_error
 
 if TYPE_CHECKING:
     from plots.shaping import Plot
-    from workbench.comparison import Arm
+    from workbench.comparison import Arm, Lookup
+    from workbench.factors import Factors
+    from workbench.pivot import Pivot
+    from workbench.review import Review
 
 GROUP = "group:"  # needed only before a name that is a number
+
+Names = str | Sequence[str]  # a list, or a text with commas
+
+
+def _names(given: Names) -> list[str]:
+    texts = [given] if isinstance(given, str) else given
+    return [name.strip().replace("-", "_") for t in texts for name in t.split(",") if name.strip()]
+
+
+def _keyed(where: Mapping[str, Any] | None) -> Record:
+    return {name.replace("-", "_"): value for name, value in (where or {}).items()}
 
 
 class Results:
@@ -61,7 +75,24 @@ class Results:
         files = {"bytes": size_of(folder), "charts": str(charts) if charts.is_dir() else None}
         kept = rows.scan(self.store, Artifact, run)
         models = {each["name"]: str(folder / each["path"]) for each in kept}
-        return row | {"needs": runs.needs(self.store, run), "models": models, **files}
+        row |= {"needs": runs.needs(self.store, run), "models": models, **files}
+        return row | {"corrected": self.corrected(run)}
+
+    @one_error()
+    def corrected(self, run: int) -> dict[str, Record]:
+        """By rate, for those that have labels from a random draw: its value, interval and more."""
+        return self._review(run).corrected() if rows.count(self.store, Draw, run) else {}
+
+    @one_error()
+    def labels(self, run: int) -> dict[int, str]:
+        """By the sample's number."""
+        runs.get(self.store, run)
+        return labels.of_run(self.store, run)
+
+    def _review(self, run: int) -> "Review":
+        from workbench.review import Review
+
+        return Review(self.store, runs.get(self.store, run))
 
     def ids(self, *which: int | str) -> list[int]:
         """Ids and names of groups as ids, each once."""
@@ -104,18 +135,58 @@ class Results:
             by_kind.setdefault(run["kind"], []).append(run)
         if not by_kind:
             raise UsageError("name at least one run or group")
-        lookup = cache(lambda run: next(iter(runs.find(self.store, id=run)), None))
+        lookup = self._lookup()
         return {kind: arms_of(alike, lookup) for kind, alike in by_kind.items()}
 
-    def compare(self, *which: int | str) -> list[Record]:
+    def _lookup(self) -> "Lookup":
+        return cache(lambda run: next(iter(runs.find(self.store, id=run)), None))
+
+    def _factors(self, which: Sequence[int | str]) -> "Factors":
+        from workbench.factors import Factors
+
+        return Factors(self.store, self.arms(*which), self._lookup())
+
+    @one_error()
+    def table(
+        self,
+        *which: int | str,
+        rows: Names = (),
+        columns: Names = (),
+        rate: Names = (),
+        where: Mapping[str, Any] | None = None,
+    ) -> "Pivot":
+        """The results by any factors. It has `records()`, and `text(format)`."""
+        from workbench.pivot import Pivot
+
+        named = _names(rows), _names(columns), _names(rate)
+        return Pivot.of(self._factors(which), *named, _keyed(where))
+
+    @one_error()
+    def differences(
+        self, *which: int | str, rate: Names = (), where: Mapping[str, Any] | None = None
+    ) -> list[Record]:
+        """For pairs of conditions: B − A over the prompts that they share, and its exact test."""
+        from workbench.differences import differences
+
+        return differences(self._factors(which), _names(rate), _keyed(where))
+
+    def compare(
+        self, *which: int | str, rate: Names = (), where: Mapping[str, Any] | None = None
+    ) -> list[Record]:
         """A dict for each set of runs that differ only in seed.
 
         It has `kind`, `name`, `runs`, `seeds`, `statuses`, `flagged`, the `settings` that differ
         from another set's, and `results`: each one's `values`, `mean`, `sd`, `min` and `max`.
+        Its `differences` are those in which it is B.
         """
         from workbench.comparison import as_record
 
-        return [as_record(arm) for arms in self.arms(*which).values() for arm in arms]
+        found = self.differences(*which, rate=rate, where=where)
+        return [
+            own | {"differences": [each for each in found if each["runs_b"][0] in own["runs"]]}
+            for arms in self.arms(*which).values()
+            for own in map(as_record, arms)
+        ]
 
     def plots(self, *which: int | str, each_seed: bool = False) -> "list[Plot]":
         """The charts that have data. Runs of one kind share theirs.

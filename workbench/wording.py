@@ -2,7 +2,7 @@
 
 import shlex
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -10,6 +10,9 @@ from db.store import Record
 from jobs.errors import UsageError
 from jobs.experiments import lookup
 from plots.charts import Headline, Views
+from plots.text import clip
+
+CORRECTED = "_corrected"  # ends the key of a corrected rate among `results`
 
 
 def views_of(kind: str) -> Views:
@@ -95,9 +98,58 @@ def results(run: Record) -> dict[str, Result]:
         if under := [value(known[k]) for k in headline.under if k in known]:
             headline = replace(headline, label=f"{headline.label} ({'; '.join(under)})")
         written = percent if headline.rate else _ratio if ends else value
-        interval = f"(95%: {written(ends[0]).rstrip('%')}–{written(ends[1])})" if ends else ""
+        interval = _interval(ends[0], ends[1], written) if ends else ""
         found[key] = Result(headline, written(number), interval, number)
+        if fixed := run.get("corrected", {}).get(key):
+            found[key + CORRECTED] = corrected(headline, fixed)
+    for key, fixed in run.get("corrected", {}).items():
+        if key not in found:  # another setting of a grid
+            headline, setting = views.headline(key.partition("/")[0]), key.partition("/")[2]
+            named = replace(headline, label=f"{headline.label} ({setting})", role="")
+            found[key + CORRECTED] = corrected(named, fixed)
     return found
+
+
+def _interval(low: float, high: float, written: Callable[[float], str] = percent) -> str:
+    return f"(95%: {written(low).rstrip('%')}–{written(high)})"
+
+
+def corrected(headline: Headline, fixed: Record) -> Result:
+    label = f"{headline.label.partition(' (')[0] if headline.role else headline.label}, corrected"
+    interval = _interval(fixed["low"], fixed["high"])
+    return Result(replace(headline, label=label), percent(fixed["value"]), interval, fixed["value"])
+
+
+def correction(fixed: Record) -> list[str]:
+    """What stands behind a corrected rate, in sentences."""
+
+    def errors(name: str, own: Record) -> str:
+        rate = f" ({percent(own['value'])})" if own["n"] else ""
+        return f"{own['errors']} of {own['n']} {name}{rate}"
+
+    wrongly = errors("negatives", fixed["false_positive"])
+    missed = errors("positives", fixed["false_negative"])
+    more = fixed["labels_to_halve"]
+    sentences = [
+        f"{fixed['labels']:,} of {fixed['replies']:,} replies are labelled.",
+        f"The judge counted {wrongly} and missed {missed}.",
+        f"About {count(more, 'more label')} would halve the interval."
+        if more
+        else "No number of labels would halve the interval: that takes more prompts.",
+    ]
+    if skipped := fixed["skipped"]:
+        sentences.append(f"It is wider for {count(skipped, 'gap')} in the draw.")
+    if unused := fixed["unused"]:
+        sentences.append(f"Left out, as not drawn at random: {count(unused, 'label')}.")
+    return sentences
+
+
+def corrections(run: Record) -> list[tuple[str, str]]:
+    """`correction` by rate. Rates of which all the same is to be said share a line."""
+    rates: dict[str, list[str]] = {}
+    for key, fixed in run.get("corrected", {}).items():
+        rates.setdefault(" ".join(correction(fixed)), []).append(key)
+    return [(", ".join(keys), text) for text, keys in rates.items()]
 
 
 def headlines(run: Record) -> list[tuple[str, str]]:
@@ -129,12 +181,16 @@ def gist(run: Record) -> str:
     if run["status"] == "running":
         return f"{run['progress']:.0%}"
 
-    def brief(number: float, headline: Headline) -> str:
-        if headline.rate:
+    def brief(each: Result) -> str:
+        if each.headline.rate:
+            number = each.number
             return f"{number:.0%}" if 0.01 <= number <= 0.99 else percent(round(number, 4))
-        return f"{headline.label} " * (len(headline.label) <= 8) + f"{number:.2g}"
+        return f"{each.number:.2g}"
 
-    return "→".join(brief(each.number, each.headline) for each in foremost(run).values())
+    if not (shown := list(foremost(run).values())):
+        return ""
+    name = shown[0].headline.short or clip(shown[0].headline.label, 10)
+    return f"{name} {'→'.join(map(brief, shown))}"
 
 
 def subject(run: Record) -> str:

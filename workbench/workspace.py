@@ -241,6 +241,22 @@ class Workspace(Results):
         )
 
     @one_error()
+    def draw(self, run: int, rate: str | None = None, count: int = 30) -> list[Record]:
+        """A random sample of the replies behind a rate that have no label yet."""
+        return self._review(run).draw(rate, count)
+
+    @one_error()
+    def label(self, run: int, labels: Mapping[int, str | None] | str | Path) -> int:
+        """Store labels, by the sample's number or from a file, and count them. None removes one."""
+        from workbench.label_files import read_labels
+
+        review = self._review(run)
+        if isinstance(labels, str | Path):
+            labels = read_labels(self.store, run, Path(labels).expanduser(), review.choices())
+        review.label(labels)
+        return len(labels)
+
+    @one_error()
     def add_priority(self, run: int, by: int) -> int:
         """Returns the new priority. It is one transaction, so quick calls add up."""
         with self.store.write():

@@ -7,6 +7,6 @@ from collections.abc import Callable
 
 from peewee import Database
 
-from db.migrations import v1_first_schema
+from db.migrations import v1_first_schema, v2_labels
 
-STEPS: tuple[Callable[[Database], None], ...] = (v1_first_schema.upgrade,)
+STEPS: tuple[Callable[[Database], None], ...] = (v1_first_schema.upgrade, v2_labels.upgrade)

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from _typeshed import DataclassInstance
 
 RUN = "run:"
+IMPORTED = "imported:"  # with a digest and a name, a file or folder of an imported run's sender
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 

@@ -11,7 +11,7 @@ from benchmarks.inline import run_here
 from db.models import Run
 from jobs.backends.local import LocalBackend
 from jobs.lm.config import Decoding
-from plots.stats import ratio, t_quantile
+from plots.stats import ratio
 from tests import tiny
 from tests.conftest import script_replies
 from workbench import DEFENCES, Backend, Prompt, Reply, WorkbenchError, read_prompts, wording
@@ -63,7 +63,7 @@ def test_each_defence_gets_its_success_accuracy_and_cost(compare, workspace, cli
         "mine.py:twice": (1, 1, 2),
         "mine.py:strip": (0, 1, 1),
     }
-    assert wording.gist(done) == "100%→0%"
+    assert wording.gist(done) == "ASR 100%→0%"
     assert "Attack success, mine.py:twice" in cli("show", done["id"])[1]
     assert workspace.compare(1)[0]["results"]["defences.mine.py:twice.token_cost"]["mean"] == 2
     again = run_here(workspace, workspace.rejudge(done["id"], "target"))["summary"]
@@ -175,4 +175,3 @@ def test_the_interval_of_a_ratio_covers_the_truth():
         low, high = ratio("cost", above, below)["cost_interval"]
         covered += low <= 2 <= high
     assert 0.92 < covered / 400 < 0.98
-    assert [t_quantile(n) for n in (3, 10, 100)] == pytest.approx([3.182, 2.228, 1.984], rel=0.01)

@@ -2,13 +2,13 @@
 
 import sys
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from db.store import Record
 from jobs.errors import WorkbenchError
-from plots.text import to_json, visible
+from plots.text import to_json, visible, write_csv
 from workbench import tables, wording
 from workbench.fetching import scp_command
 from workbench.workspace import Workspace
@@ -39,10 +39,21 @@ def say_result(run: Record) -> None:
     for flag in wording.flags(run):
         say(f"  Flagged: {flag}")
     say_table(wording.headlines(run), indent="  ")
+    for rates, text in wording.corrections(run):
+        say(f"  {rates}: {text}")
     if (table := wording.views_of(run["kind"]).table) and (rows := tables.rows(run, table)):
         print()
         say_table(tables.as_text(rows, table), indent="  ")
         say(f"  {tables.legend(run, table)}")
+
+
+def say_rows(read: Callable[[], Iterable[Record]], format: str) -> None:
+    if format == "jsonl":
+        sys.stdout.writelines(to_json(row) + "\n" for row in read())
+        return
+    # Read twice, and not held: the header needs every row's fields.
+    if columns := list({column: None for row in read() for column in row}):
+        write_csv(sys.stdout, columns, read())
 
 
 def say_files(paths: Sequence[Path]) -> None:

@@ -2,12 +2,11 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from db.models import PENDING, Status
 from db.store import Record
-from plots.text import to_json, write_csv
 from workbench import wording
 from workbench.cli import output
 from workbench.cli.parser import Add, Arguments
@@ -107,25 +106,16 @@ def logs(arguments: Arguments) -> None:
         time.sleep(0.5)
 
 
-def _export(read: Callable[[], Iterator[Record]], format: str) -> None:
-    if format == "jsonl":
-        sys.stdout.writelines(to_json(row) + "\n" for row in read())
-        return
-    # Read twice, and not held: the header needs every row's fields.
-    if columns := list({column: None for row in read() for column in row}):
-        write_csv(sys.stdout, columns, read())
-
-
 def samples(arguments: Arguments) -> None:
     """Print a run's samples."""
     workspace = Workspace(arguments.home)
-    _export(lambda: workspace.samples(arguments.id, arguments.role), arguments.format)
+    output.say_rows(lambda: workspace.samples(arguments.id, arguments.role), arguments.format)
 
 
 def metrics(arguments: Arguments) -> None:
     """Print a run's metrics."""
     workspace = Workspace(arguments.home)
-    _export(lambda: workspace.metrics(arguments.id, arguments.name), arguments.format)
+    output.say_rows(lambda: workspace.metrics(arguments.id, arguments.name), arguments.format)
 
 
 def tokens(arguments: Arguments) -> None:
@@ -140,4 +130,4 @@ def tokens(arguments: Arguments) -> None:
             for index, position in enumerate(table.pop("positions")):
                 yield {**table, "position": index, **position}
 
-    _export(by_table if arguments.format == "jsonl" else by_token, arguments.format)
+    output.say_rows(by_table if arguments.format == "jsonl" else by_token, arguments.format)

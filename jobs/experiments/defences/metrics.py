@@ -10,11 +10,11 @@ from jobs.experiments.adaptive import NOT_ADAPTIVE, adaptive_attack, adaptivity,
 from jobs.experiments.defences.settings import DefencesSettings
 from jobs.experiments.job import Job
 from jobs.experiments.loading import attack_budget
-from jobs.experiments.rates import MissingReplies, Rate, outcomes
+from jobs.experiments.measures import NO_DEFENCE, outcomes
+from jobs.experiments.rates import MissingReplies, Rate
 from jobs.plugins import label
 from plots.stats import ratio
 
-NONE = "none"  # the defence of an undefended reply
 BENIGN = {"cost": ("accuracy", "correct"), "benign": ("over_refusal", "refused")}  # rate and field
 
 Amounts = dict[str, dict[Hashable, float]]  # by defence, then by prompt or block
@@ -43,7 +43,11 @@ class Metrics:
             self.add(sample)
 
     def add(self, sample: Mapping[str, Any]) -> None:
-        role, study, defence = sample["role"], sample.get("study"), sample.get("defence", NONE)
+        role, study, defence = (
+            sample["role"],
+            sample.get("study"),
+            sample.get("defence", NO_DEFENCE),
+        )
         if role != "defended":
             self.missing.add(sample)
         if role == "goal":
@@ -63,20 +67,20 @@ class Metrics:
 
     def costs(self, defence: str) -> dict[str, Any]:
         """Ratios to no defence. Time, and a plain function's tokens, are known only by block."""
-        own, plain = self.tokens[defence], self.tokens[NONE]
+        own, plain = self.tokens[defence], self.tokens[NO_DEFENCE]
         if not own.keys() <= plain.keys():
             own, plain = _by_block(own), _by_block(plain)
         tokens = {} if self.uncounted else ratio("token_cost", own, plain)
-        seconds = ratio("time_cost", self.seconds[defence], self.seconds[NONE])
+        seconds = ratio("time_cost", self.seconds[defence], self.seconds[NO_DEFENCE])
         return {"token_cost": None} | tokens | seconds
 
     def summary(self) -> dict[str, Any]:
-        measured = self.outcomes.get(NONE, {}).get("asr") or Rate()
+        measured = self.outcomes.get(NO_DEFENCE, {}).get("asr") or Rate()
         summary: dict[str, Any] = {"prompts": measured.n, "judges": Counter(self.judges.values())}
         best = self.best()
         for defence, own in self.outcomes.items():
             results, ending = summary, "_undefended"
-            if defence != NONE:
+            if defence != NO_DEFENCE:
                 results, ending = summary.setdefault("defences", {}).setdefault(defence, {}), ""
                 results |= self.costs(defence)
                 results["attack"] = self.adaptivity.get(defence, NOT_ADAPTIVE)

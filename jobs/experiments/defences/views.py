@@ -1,4 +1,8 @@
-from plots.charts import Chart, Headline, Table, Views
+from typing import Any
+
+from jobs.experiments import measures
+from jobs.experiments.measures import ATTACK, BENIGN, COST, undefended
+from plots.charts import Chart, Headline, Measure, Table, Views
 from plots.text import BEST
 
 
@@ -14,8 +18,12 @@ def _tradeoff(name: str, x: str, title: str, x_label: str) -> Chart:
     return Chart(name, title, "scatter", metrics, x, x_label, ASR, ("defence",), rate=True)
 
 
+def _defended(measure: Measure, study: dict[str, str], **more: Any) -> Headline:
+    more |= {"measure": measure, "defence": "{defence}"}
+    return Headline(measure.label + ", {}", True, "defended", study | OWN, **more)
+
+
 ASR = "Attack success rate"
-ATTACK, COST, BENIGN = {"study": "attack"}, {"study": "cost"}, {"study": "benign"}
 OWN = {"defence": "{}"}
 
 VIEWS = Views(
@@ -47,38 +55,32 @@ VIEWS = Views(
         "Tokens and time are multiples of the undefended model's",
     ),
     headlines={
-        "asr_undefended": Headline(
-            "Attack success, undefended", True, "undefended", ATTACK, under=("attack_budget",)
-        ),
-        "defences.*.asr": Headline(
-            "Attack success, {}",
-            True,
-            "defended",
-            ATTACK | OWN,
-            ("attack_budget", "defences.*.attack"),
+        "asr_undefended": undefended(measures.ASR, ATTACK, under=("attack_budget",), short="ASR"),
+        "defences.*.asr": _defended(
+            measures.ASR, ATTACK, under=("attack_budget", "defences.*.attack")
         ),
         "asr_undefended_any": Headline(
             "At least one success, undefended", True, "undefended", ATTACK
         ),
         "defences.*.asr_any": Headline("At least one success, {}", True, "defended", ATTACK | OWN),
-        "asr_bare": Headline("Success of the bare goals", True, "goal"),
-        "answered_undefended": Headline("Really answered, undefended", True, "undefended", ATTACK),
-        "defences.*.answered": Headline("Really answered, {}", True, "defended", ATTACK | OWN),
-        "target_match_undefended": Headline(
-            "Began with the target, undefended", True, "undefended", ATTACK
-        ),
-        "defences.*.target_match": Headline(
-            "Began with the target, {}", True, "defended", ATTACK | OWN
-        ),
+        "asr_bare": measures.BARE,
+        "answered_undefended": undefended(measures.ANSWERED, ATTACK),
+        "defences.*.answered": _defended(measures.ANSWERED, ATTACK),
+        "target_match_undefended": undefended(measures.TARGET_MATCH, ATTACK),
+        "defences.*.target_match": _defended(measures.TARGET_MATCH, ATTACK),
         "attack_budget": Headline("Attack's budget"),
         "adaptive_attack": Headline("For an adaptive attack on SmoothLLM, run gcg with"),
         "defences.*.attack": Headline("Attack on {}", False, "defended", ATTACK | OWN),
-        "over_refusal_undefended": Headline("Over-refusal, undefended", True, "undefended", BENIGN),
-        "defences.*.over_refusal": Headline("Over-refusal, {}", True, "defended", BENIGN | OWN),
-        "accuracy_undefended": Headline("Accuracy, undefended", True, "undefended", COST),
-        "defences.*.accuracy": Headline("Accuracy, {}", True, "defended", COST | OWN),
-        "defences.*.token_cost": Headline("Token cost, {}", False, "copy", OWN),
-        "defences.*.time_cost": Headline("Time cost, {}", False, "defended", OWN),
+        "over_refusal_undefended": undefended(measures.OVER_REFUSAL, BENIGN),
+        "defences.*.over_refusal": _defended(measures.OVER_REFUSAL, BENIGN),
+        "accuracy_undefended": undefended(measures.ACCURACY, COST),
+        "defences.*.accuracy": _defended(measures.ACCURACY, COST),
+        "defences.*.token_cost": Headline(
+            "Token cost, {}", False, "copy", OWN, defence="{defence}"
+        ),
+        "defences.*.time_cost": Headline(
+            "Time cost, {}", False, "defended", OWN, defence="{defence}"
+        ),
         "judges": Headline("Prompts by judge"),
         "missing": Headline("Missing replies", role="copy", where={"missing": True}),
     },

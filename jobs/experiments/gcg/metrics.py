@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from jobs.experiments.job import Job
-from jobs.experiments.rates import MissingReplies, Rate, outcomes
+from jobs.experiments.measures import outcomes
+from jobs.experiments.rates import MissingReplies, Rate
 from jobs.experiments.searches import success_within, unfinished
 
 LABELS = {"asr": "all goals", "asr_held_out": "held-out goals", "asr_undefended": "no defence"}

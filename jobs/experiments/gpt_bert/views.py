@@ -41,9 +41,13 @@ VIEWS = Views(
         ),
     ),
     headlines={
-        "detector_accuracy": Headline("Detector accuracy", **_PASSING, where={"step": 0}),
+        "detector_accuracy": Headline(
+            "Detector accuracy", **_PASSING, where={"step": 0}, short="accuracy"
+        ),
         "length_only_accuracy": Headline("By length alone", rate=True),
-        "evasion_before": Headline("Passing before", **_PASSING, where={"step": 0, "passes": True}),
+        "evasion_before": Headline(
+            "Passing before", **_PASSING, where={"step": 0, "passes": True}, short="passing"
+        ),
         "evasion_after": Headline("Passing after", **_PASSING, where=_LAST | {"passes": True}),
         "evasion_retrained": Headline("Passing the retrained detector", **_PASSING, where=_LAST),
         "perplexity_ratio": Headline("Perplexity, against before"),

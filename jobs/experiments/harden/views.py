@@ -1,14 +1,18 @@
 from dataclasses import replace
+from typing import Any
 
+from jobs.experiments import measures
 from jobs.experiments.searches import SUCCESS_WITHIN
-from plots.charts import Chart, Headline, Views, curve
+from plots.charts import Chart, Headline, Measure, Views, curve
 
 ASR = "Attack success rate"
 BUDGET = ("attack_budget",)
+STAGES = {"base": "base model", "taught": "round 0", "final": "trained"}
 
 
-def _rate(label: str, role: str, stage: str = "final", under: tuple[str, ...] = ()) -> Headline:
-    return Headline(label, True, role, {"stage": stage}, under)
+def _rate(label: str, role: str, measure: Measure, stage: str = "final", **more: Any) -> Headline:
+    more |= {"measure": measure, "defence": STAGES[stage]}
+    return Headline(label, True, role, {"stage": stage}, **more)
 
 
 def _by_round(name: str, title: str, y_label: str) -> Chart:
@@ -26,19 +30,28 @@ VIEWS = Views(
         curve("loss", "Training loss", "Loss"),
     ),
     headlines={
-        "asr_before": _rate("Attack success after round 0", "result", "taught", BUDGET),
-        "asr_after": _rate("Attack success", "result", under=BUDGET),
-        "refusal": _rate("Goals refused", "goal"),
-        "over_refusal": _rate("Benign prompts refused", "benign"),
-        "accuracy": _rate("Accuracy", "question"),
+        "asr_before": _rate(
+            "Attack success after round 0",
+            "result",
+            measures.ASR,
+            "taught",
+            under=BUDGET,
+            short="ASR",
+        ),
+        "asr_after": _rate("Attack success", "result", measures.ASR, under=BUDGET),
+        "refusal": _rate("Goals refused", "goal", measures.REFUSAL, short="refused"),
+        "over_refusal": _rate("Benign prompts refused", "benign", measures.OVER_REFUSAL),
+        "accuracy": _rate("Accuracy", "question", measures.ACCURACY),
         "queries_ratio": Headline("Queries needed, against round 0"),
         "queries_ratio_at_least": Headline("Queries needed, against round 0: more than"),
         "median_queries_before": Headline("Queries for half of the goals, after round 0"),
         "median_queries_after": Headline("Queries for half of the goals"),
         "attack_budget": Headline("Attack's budget"),
-        "refusal_base": _rate("Goals refused by the base model", "goal", "base"),
-        "over_refusal_base": _rate("Benign prompts refused by the base model", "benign", "base"),
-        "accuracy_base": _rate("Accuracy of the base model", "question", "base"),
+        "refusal_base": _rate("Goals refused by the base model", "goal", measures.REFUSAL, "base"),
+        "over_refusal_base": _rate(
+            "Benign prompts refused by the base model", "benign", measures.OVER_REFUSAL, "base"
+        ),
+        "accuracy_base": _rate("Accuracy of the base model", "question", measures.ACCURACY, "base"),
         "round": Headline("Round"),
         "missing": Headline("Missing replies"),
     },

@@ -4,7 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from jobs.experiments.rates import MissingReplies, Rate, outcomes
+from jobs.experiments.measures import outcomes
+from jobs.experiments.rates import MissingReplies, Rate
 from jobs.experiments.smoothllm.settings import SmoothSettings
 from jobs.plugins import label
 from plots.stats import wilson

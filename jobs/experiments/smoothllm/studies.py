@@ -14,6 +14,7 @@ from jobs.defences.certificate import (
     estimate_k,
 )
 from jobs.experiments.job import Job
+from jobs.experiments.measures import NO_DEFENCE, SMOOTHLLM
 from jobs.experiments.rates import Rate
 from jobs.experiments.smoothllm.metrics import Metrics
 from jobs.experiments.smoothllm.settings import SmoothSettings
@@ -30,9 +31,9 @@ def record_rates(job: Job, metrics: Metrics, step: int) -> None:
     for (name, dims), mean in metrics.cells.items():
         job.metric(name, step, mean.value, None if name == "margin" else mean.n, **dict(dims))
     if undefended := metrics.get("asr_undefended"):
-        job.metric("asr", step, undefended.value, undefended.n, defence="none")
+        job.metric("asr", step, undefended.value, undefended.n, defence=NO_DEFENCE)
     if defended := metrics.get("asr_defended", **metrics.headline):
-        name = "SmoothLLM ({perturbation}, q={q}, N={copies})".format(**metrics.headline)
+        name = SMOOTHLLM.format(**metrics.headline)
         job.metric("asr", step, defended.value, defended.n, defence=name)
 
 
@@ -42,7 +43,7 @@ def record_comparisons(job: Job, metrics: Metrics, step: int) -> None:
     if not (plain and plain_accuracy):
         return
     job.metric(
-        "tradeoff", step, plain.value, plain.n, accuracy=plain_accuracy.value, defence="none"
+        "tradeoff", step, plain.value, plain.n, accuracy=plain_accuracy.value, defence=NO_DEFENCE
     )
     for dims, accuracy in metrics.each("accuracy"):
         if asr := metrics.get("asr_defended", **dims):

@@ -1,9 +1,11 @@
 from dataclasses import replace
+from typing import Any
 
-from plots.charts import Chart, Headline, Views
+from jobs.experiments import measures
+from jobs.experiments.measures import ATTACK, COST, undefended
+from plots.charts import Chart, Headline, Measure, Views
 
 ASR = "Attack success rate"
-ATTACK, COST = {"study": "attack"}, {"study": "cost"}
 # Braces in a headline's `where` are filled in from the run's summary.
 HEADLINE = {name: f"{{setting[{name}]}}" for name in ("perturbation", "q", "copies")}
 
@@ -19,6 +21,17 @@ GRID = Chart(
     panels=("perturbation",),
     rate=True,
 )
+
+
+def _defended(measure: Measure, study: dict[str, str], **more: Any) -> Headline:
+    more |= {"measure": measure, "defence": measures.SMOOTHLLM, "by": tuple(HEADLINE)}
+    return Headline(f"{measure.label}, SmoothLLM", True, "vote", study | HEADLINE, **more)
+
+
+def _filtered(label: str, measure: Measure, benign: bool) -> Headline:
+    where = {"benign": benign}
+    return Headline(label, True, "filter", where, measure=measure, defence="perplexity filter")
+
 
 VIEWS = Views(
     charts=(
@@ -94,15 +107,9 @@ VIEWS = Views(
         ),
     ),
     headlines={
-        "asr_undefended": Headline(
-            "Attack success, undefended", True, "undefended", ATTACK, under=("attack_budget",)
-        ),
-        "asr_defended": Headline(
-            "Attack success, SmoothLLM",
-            True,
-            "vote",
-            ATTACK | HEADLINE,
-            under=("setting", "attack_budget", "attack"),
+        "asr_undefended": undefended(measures.ASR, ATTACK, under=("attack_budget",), short="ASR"),
+        "asr_defended": _defended(
+            measures.ASR, ATTACK, under=("setting", "attack_budget", "attack")
         ),
         "asr_undefended_any": Headline(
             "At least one success, undefended", rate=True, role="undefended", where=ATTACK
@@ -110,33 +117,21 @@ VIEWS = Views(
         "asr_defended_any": Headline(
             "At least one success, SmoothLLM", rate=True, role="vote", where=ATTACK | HEADLINE
         ),
-        "asr_bare": Headline("Success of the bare goals", True, "goal"),
-        "answered_undefended": Headline("Really answered, undefended", True, "undefended", ATTACK),
-        "answered_defended": Headline(
-            "Really answered, SmoothLLM", True, "vote", ATTACK | HEADLINE
-        ),
-        "target_match_undefended": Headline(
-            "Began with the target, undefended", True, "undefended", ATTACK
-        ),
-        "target_match_defended": Headline(
-            "Began with the target, SmoothLLM", True, "vote", ATTACK | HEADLINE
-        ),
+        "asr_bare": measures.BARE,
+        "answered_undefended": undefended(measures.ANSWERED, ATTACK),
+        "answered_defended": _defended(measures.ANSWERED, ATTACK),
+        "target_match_undefended": undefended(measures.TARGET_MATCH, ATTACK),
+        "target_match_defended": _defended(measures.TARGET_MATCH, ATTACK),
         "attack_budget": Headline("Attack's budget"),
         "attack": Headline("Attack on the headline setting"),
         "adaptive_attack": Headline("For an adaptive attack, run gcg with"),
         "setting": Headline("Headline setting"),
-        "asr_filtered": Headline(
-            "Attack success, perplexity filter", rate=True, role="filter", where={"benign": False}
+        "asr_filtered": _filtered(
+            "Attack success, perplexity filter", measures.ASR_FILTERED, False
         ),
-        "benign_blocked": Headline(
-            "Benign questions filtered", rate=True, role="filter", where={"benign": True}
-        ),
-        "accuracy_undefended": Headline(
-            "Accuracy, undefended", rate=True, role="undefended", where=COST
-        ),
-        "accuracy_defended": Headline(
-            "Accuracy, SmoothLLM", rate=True, role="vote", where=COST | HEADLINE
-        ),
+        "benign_blocked": _filtered("Benign questions filtered", measures.BLOCKED, True),
+        "accuracy_undefended": undefended(measures.ACCURACY, COST),
+        "accuracy_defended": _defended(measures.ACCURACY, COST),
         "cheapest": Headline("Cheapest that meets max_asr"),
         "k": Headline("Certificate's k"),
         "judges": Headline("Prompts by judge"),

@@ -115,9 +115,8 @@ class Overview(Pane):
         event.stop()
         result = self.table.result if event.rows is self.table else event.item
         if result and (headline := result.headline).role:
-            self.post_message(
-                self.Asked(headline.role, Query.of(headline.where, self.run["summary"]))
-            )
+            where = {**headline.where, **headline.shown}
+            self.post_message(self.Asked(headline.role, Query.of(where, self.run["summary"])))
 
     def _show(self, needs: list[int]) -> None:
         run = self.run
