@@ -37,6 +37,5 @@ def _copy_rows(store: Store, file: Path) -> None:
             copy.insert(whole, store.all(whole.select()))
         for run in store.column(Run.select(Run.id)):
             for table in tables:
-                for start in range(0, rows.count(store, table, run), rows.PAGE):
-                    part = table.number.between(start, start + rows.PAGE - 1)
-                    copy.insert(table, store.all(table.select().where(table.run == run, part)))
+                for page in rows.whole(store, table, run):
+                    copy.insert(table, page)

@@ -55,6 +55,14 @@ def add(store: Store, needs: Sequence[int] = (), **columns: Any) -> int:
     return run
 
 
+def add_done(store: Store, needs: Sequence[int], **columns: Any) -> int:
+    """A run that was carried out elsewhere."""
+    with store.write():
+        run = add(store, needs, **{k: v for k, v in columns.items() if k != "created"})
+        runs.update(store, run, status=Status.DONE, progress=1.0, created=columns["created"])
+    return run
+
+
 def claim(store: Store, run: int, worker: str, device: str) -> Attempt | None:
     """Start the next attempt, and drop what the last one recorded after its resume point."""
     with store.write():

@@ -38,6 +38,13 @@ def scan(
         after = found[-1]["number"]
 
 
+def whole(store: Store, table: type[Row], run: int) -> Iterator[list[Record]]:
+    """Pages of rows with their columns as `Store.insert` takes them."""
+    for start in range(0, count(store, table, run), PAGE):
+        part = table.number.between(start, start + PAGE - 1)
+        yield store.all(table.select().where(table.run == run, part).order_by(table.number))
+
+
 def count(store: Store, table: type[Row], run: int) -> int:
     (last,) = store.column(table.select(fn.MAX(table.number)).where(table.run == run))
     return 0 if last is None else int(last) + 1

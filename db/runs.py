@@ -67,9 +67,10 @@ def needed_by(store: Store, run: int) -> list[int]:
     return store.column(query.order_by(Dependency.run))
 
 
-def uses_input(store: Store, digest: str) -> bool:
-    text = Run.inputs.cast("text")
-    return store.first(Run.select(Run.id).where(text.contains(digest))) is not None
+def with_input(store: Store, digest: str) -> list[Record]:
+    """The `inputs` of the runs in which this digest stands, oldest first."""
+    query = Run.select(Run.inputs).where(Run.inputs.cast("text").contains(digest))
+    return store.column(query.order_by(Run.id))
 
 
 def control(store: Store) -> Record:

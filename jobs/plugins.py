@@ -19,6 +19,7 @@ from jobs.errors import UsageError, cause
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
+IMPORTED = "imported:"  # before DIGEST/NAME: what was a path on the machine of a run's sender
 _REFERENCE = re.compile(r"(?!run:)(.+\.py|[^\W\d][\w.]*):([^\W\d]\w*)")
 _MODULE_PREFIX = "workbench_plugin_"  # so that a user's random.py replaces no other module
 

@@ -12,7 +12,8 @@ class Chart:
     """`x`, `series` and `panels` name dims of a metric. `step` and `name` (the metric's) count too.
 
     A heatmap's rows are its series. A ranking is a table: at each x, the series from the highest
-    value down. Where a point was recorded more than once, the last one holds.
+    value down. Where a point was recorded more than once, the last one holds. A metric
+    with the dims `low` and `high` has them as its 95% interval.
     """
 
     name: str
@@ -26,6 +27,9 @@ class Chart:
     panels: tuple[str, ...] = ()
     series_label: str = ""  # a heatmap's vertical axis
     dashed: tuple[str, ...] = ()  # metrics that are a reference for the others
+    # Metrics without an x, each with its label: a level in every panel, or a heatmap's column 0.
+    levels: Mapping[str, str] = field(default_factory=dict)
+    chance: float | None = None  # what guessing scores
     rate: bool = False
     steps: bool = False  # a value holds until the next one
 

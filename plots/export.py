@@ -6,6 +6,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from plots.layout import DEFAULT, Layout
 from plots.shaping import Plot, Rows
 from plots.text import write_csv
 
@@ -23,26 +24,33 @@ def _csv(columns: Sequence[str], rows: Rows) -> bytes:
     return table.getvalue().encode()
 
 
-def save_plots(plots: Iterable[Plot], folder: Path, prefix: str, format: str) -> list[Path]:
+def save_plots(
+    plots: Iterable[Plot], folder: Path, prefix: str, format: str, layout: Layout = DEFAULT
+) -> list[Path]:
     """Each figure, and beside it the CSV behind it."""
     from plots.figures import render  # matplotlib takes half a second to import
 
     written = []
     for plot in plots:
-        files = {f".{format}": render(plot, format), ".csv": as_csv(plot)}
+        files = {f".{format}": render(plot, format, layout), ".csv": as_csv(plot)}
         written += write_new(folder, "-".join(filter(None, [prefix, plot.chart.name])), files)
     return written
 
 
 def save_rewards(
-    tables: Sequence[Mapping[str, Any]], step_name: str, folder: Path, stem: str, format: str
+    tables: Sequence[Mapping[str, Any]],
+    step_name: str,
+    folder: Path,
+    stem: str,
+    format: str,
+    layout: Layout = DEFAULT,
 ) -> list[Path]:
     """Token tables that hold rewards as one figure, and all of their tokens as CSV."""
     if not tables:
         return []
     from plots import rewards
 
-    picture = rewards.render(tables, step_name, format)
+    picture = rewards.render(tables, step_name, format, layout)
     numbers = _csv(rewards.COLUMNS, rewards.rows(tables))
     return write_new(folder, stem, {f".{format}": picture, ".csv": numbers})
 

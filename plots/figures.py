@@ -12,29 +12,32 @@ from typing import Any
 
 import matplotlib
 import matplotlib.style
-from matplotlib.axes import Axes
+from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from plots import marks
+from plots import fonts, marks
+from plots.layout import DEFAULT, Layout
 from plots.marks import GRID, INK, MUTED, PAPER
 from plots.shaping import TABULAR, Plot
 
 MAX_LEGEND = 16
 MAX_PANELS = 24
+MIN_PANEL = 1.4  # inches
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a `$` in a label is a dollar sign
-    "font.size": 9,
-    "figure.titlesize": 10.5,
+    "figure.titlesize": "large",
     "figure.titleweight": "bold",
-    "axes.titlesize": 9,
+    "axes.titlesize": "medium",
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.axisbelow": True,
     "axes.formatter.useoffset": False,
     "grid.color": GRID,
     "legend.frameon": False,
-    "legend.fontsize": 8.5,
+    "legend.columnspacing": 1.2,
+    "legend.handletextpad": 0.5,
+    "legend.borderaxespad": 0,
     "pdf.fonttype": 42,  # venues refuse Type 3 fonts
     "svg.hashsalt": "workbench",
     **dict.fromkeys(["text.color", "axes.labelcolor", "axes.edgecolor"], INK),
@@ -46,26 +49,37 @@ METADATA: dict[str, Any] = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationD
 _drawing = threading.Lock()  # matplotlib's settings belong to the whole process
 
 
-def render(plot: Plot, format: str) -> bytes:
-    return saved(lambda: _figure(plot), format)
+def render(plot: Plot, format: str, layout: Layout = DEFAULT) -> bytes:
+    names = (f"{row['panel']}{row['series']}{row['x']}" for row in plot.table())
+    text = f"{plot.chart}{plot.caption}{''.join(names)}"
+    return saved(lambda: _figure(plot, layout), format, layout, text)
 
 
-def saved(draw: Callable[[], Figure], format: str) -> bytes:
-    """The figure that `draw` makes, in our style, as a file's bytes."""
-    with _drawing, matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        out = io.BytesIO()
-        draw().savefig(out, format=format, dpi=200, metadata=METADATA[format])
+def saved(draw: Callable[[], Figure], format: str, layout: Layout, text: str) -> bytes:
+    """The figure that `draw` makes, in our style, as a file's bytes. `text` decides its fonts."""
+    with _drawing, warnings.catch_warnings():
+        own = {"font.size": layout.font_size, "font.family": fonts.families(text)}
+        with matplotlib.style.context(["default", STYLE, own]):
+            warnings.filterwarnings("ignore", "Glyph .* missing")
+            out, dpi = io.BytesIO(), 300 if layout.width else 200
+            draw().savefig(out, format=format, dpi=dpi, metadata=METADATA[format])
     return out.getvalue()
 
 
-def _figure(plot: Plot) -> Figure:
-    chart, titles = plot.chart, list(plot.panels)[:MAX_PANELS]
+def _figure(plot: Plot, layout: Layout) -> Figure:
+    chart, titles, scale = plot.chart, list(plot.panels)[:MAX_PANELS], layout.scale
     columns = _columns(plot, titles)
+    if layout.width:
+        columns = max(1, min(columns, int((layout.width / scale - 0.6) / MIN_PANEL)))
     rows = math.ceil(len(titles) / columns)
-    width, height = _panel_size(plot, titles, columns)
-    figure = Figure(figsize=(0.8 + width * columns, 0.8 + height * rows), layout="constrained")
-    figure.suptitle(_wrap(chart.title, int(figure.get_figwidth() * 10.5)))
+    width, height = _panel_size(plot, titles, columns)  # at the usual size of text
+    if layout.width:
+        width = (layout.width / scale - 0.8) / columns
+        height = height if chart.kind == "ranking" else min(height, max(1.6, 0.72 * width))
+    size = (0.8 + width * columns) * scale, (0.5 + 0.3 * layout.title + height * rows) * scale
+    figure = Figure(figsize=size, layout="constrained")
+    if layout.title:
+        figure.suptitle(_wrap(chart.title, int(size[0] / scale * 10)))
     grid = figure.subplots(rows, columns, squeeze=False, sharey=_share_y(plot, titles))
     for spare in grid.flat[len(titles) :]:
         spare.remove()
@@ -79,22 +93,23 @@ def _figure(plot: Plot) -> Figure:
         marks.DRAW[chart.kind](axes, plot, title)
     if chart.kind == "heatmap":
         ticks = PercentFormatter(1) if chart.rate else None
-        scale = figure.colorbar(grid[0, 0].images[0], ax=figure.axes, format=ticks, aspect=30)
-        scale.set_label(chart.y_label)
-        scale.outline.set_visible(False)
+        bar = figure.colorbar(grid[0, 0].images[0], ax=figure.axes, format=ticks, aspect=30)
+        bar.set_label(chart.y_label)
+        bar.outline.set_visible(False)
+    named = _named(figure)
     notes = [plot.caption, plot.note]
     if len(plot.panels) > MAX_PANELS:
         notes.append(f"The first {MAX_PANELS} of {len(plot.panels)} panels: the CSV has all")
-    if chart.kind not in TABULAR:
-        notes.append(_legend(figure, figure.axes))
-    if note := ". ".join(filter(None, notes)):
-        note = textwrap.fill(note, int(figure.get_figwidth() * 16))
-        figure.supxlabel(note, fontsize=7.5, color=MUTED, x=0.01, ha="left")
+    if len(named) > MAX_LEGEND:
+        notes.append(f"{len(named)} series: the CSV names them")
+    footer = ". ".join(filter(None, notes)) * layout.footer
+    _add_below(figure, named if len(named) <= MAX_LEGEND else {}, footer, scale)
     return figure
 
 
 def _wrap(text: str, width: int) -> str:
     """In lines of about one length, so that no last word stands alone."""
+    width = max(width, 4)
     lines = len(textwrap.wrap(text, width))
     tries = (textwrap.wrap(text, w, break_long_words=w == width) for w in range(1, width + 1))
     return "\n".join(next(t for t in tries if len(t) <= lines and all(len(x) <= width for x in t)))
@@ -131,21 +146,35 @@ def _share_y(plot: Plot, titles: list[str]) -> bool:
     return max(tops) <= 8 * median_low([*filter(None, tops)] or [0])
 
 
-def _legend(figure: Figure, panels: list[Axes]) -> str:
-    """Widens the figure by the legend, so that long names squeeze no panel. Returns any note."""
-    named = {
-        str(artist.get_gid()): artist
-        for axes in panels
-        for artist in (*axes.lines, *axes.patches)
-        if artist.get_gid()
-    }
-    if 0 < len(named) <= MAX_LEGEND:
-        labels = [textwrap.fill(name, 32, max_lines=4, placeholder="…") for name in named]
-        legend = figure.legend(list(named.values()), labels, loc="outside right center")
-        width, height = (pixels / figure.dpi for pixels in legend.get_window_extent().size)
-        figure.set_size_inches(
-            figure.get_figwidth() + width, max(figure.get_figheight(), height + 1)
-        )
+def _named(figure: Figure) -> dict[str, Artist]:
+    """A mark of each series. Their names were their ids, which an SVG must not get."""
+    marked = (artist for axes in figure.axes for artist in (*axes.patches, *axes.lines))
+    named: dict[str, Artist] = {str(each.get_gid()): each for each in marked if each.get_gid()}
     for artist in figure.findobj():
         artist.set_gid(None)
-    return f"{len(named)} series: the CSV names them" if len(named) > MAX_LEGEND else ""
+    return named
+
+
+def _add_below(figure: Figure, named: dict[str, Artist], footer: str, scale: float) -> None:
+    """The legend and the footer add to the figure's height, and take none of its width."""
+    width, height = figure.get_size_inches()
+    inches, room, below = figure.dpi_scale_trans, int(width / scale * 14), 0.04
+    if footer:
+        text = textwrap.fill(footer, int(room * 1.15))
+        style: dict[str, Any] = {"size": "small", "color": MUTED, "va": "bottom"}
+        drawn = figure.text(0.05, below, text, transform=inches, **style)
+        below += drawn.get_window_extent().height / figure.dpi + 0.04
+    labels = [textwrap.fill(name, room - 8, max_lines=3, placeholder="…") for name in named]
+    longest = max((len(line) for label in labels for line in label.split("\n")), default=0)
+    for columns in range(min(len(named), 1 + room // (longest + 4)), 0, -1):
+        place: dict[str, Any] = {"bbox_to_anchor": (width / 2, below), "bbox_transform": inches}
+        even = math.ceil(len(named) / math.ceil(len(named) / columns))
+        legend = figure.legend(named.values(), labels, loc="lower center", ncols=even, **place)
+        extent = legend.get_window_extent()
+        if extent.width <= width * figure.dpi or columns == 1:
+            below += extent.height / figure.dpi
+            break
+        legend.remove()
+    figure.set_size_inches(width, height + below)
+    share = below / (height + below)
+    figure.set_layout_engine("constrained", rect=(0, share, 1, 1 - share))

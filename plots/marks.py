@@ -4,6 +4,7 @@ import textwrap
 from typing import Any
 
 import numpy as np
+from matplotlib import rcParams
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator, NullFormatter, PercentFormatter
@@ -97,12 +98,19 @@ def _crowded(xs: list[Any]) -> bool:
     return len(xs) > 1 and bool(np.diff(xs).min() < (xs[-1] - xs[0]) / 16)
 
 
+def _characters(axes: Axes) -> float:
+    """About how many fit across a panel."""
+    inches = axes.get_position().width * axes.figure.bbox.width / axes.figure.dpi
+    return float(inches * 126 / rcParams["font.size"])
+
+
 def _bars(axes: Axes, plot: Plot, panel: str) -> None:
     xs, several = plot.xs(panel), list(plot.panels[panel].values())
     # Only the series that have a bar at an x share its room, so that its label is under them.
     present = {x: [series for series in several if x in series.by_x] for x in xs}
     abreast = max(map(len, present.values()))
-    width, labelled = 0.8 / abreast, len(xs) * abreast <= 24
+    width, labelled = 0.8 / abreast, len(xs) * abreast <= 32
+    room = int(_characters(axes) / len(xs))
     for series in several:
         at = [
             xs.index(p.x) + (present[p.x].index(series) - (len(present[p.x]) - 1) / 2) * width
@@ -113,43 +121,38 @@ def _bars(axes: Axes, plot: Plot, panel: str) -> None:
         bars = axes.bar(at, heights, width * 0.92, color=series.colour, yerr=errors, error_kw=style)
         bars[0].set_gid(series.label)
         if labelled:
-            (_label_below if abreast > 1 else _label_ends)(axes, series, at, plot.chart.rate)
+            _label_bars(axes, series, at, plot.chart.rate, upright=room * width < 5)
+    if plot.chart.chance is not None:
+        axes.axhline(plot.chart.chance, color=MUTED, linestyle="--", linewidth=1, gid="chance")
     axes.set_xlim(-0.6 - (len(xs) == 1) / 2, len(xs) - 0.4 + (len(xs) == 1) / 2)
-    axes.margins(y=0.12)
-    inches = axes.get_position().width * axes.figure.bbox.width / axes.figure.dpi
-    room, names = int(inches * 14 / len(xs)), [clip(visible(x), 60) for x in xs]
+    axes.margins(y=0.2)
+    names = [clip(visible(x), 60) for x in xs]
     if max((len(word) for name in names for word in name.split()), default=0) <= room:
         axes.set_xticks(range(len(xs)), [textwrap.fill(name, max(room, 1)) for name in names])
     else:
-        axes.set_xticks(range(len(xs)), names, rotation=30, ha="right", rotation_mode="anchor")
-    axes.tick_params(axis="x", length=0, pad=15 if labelled and abreast > 1 else 4)
+        names = (
+            [clip(name, 32) for name in names] if len({n[:31] for n in names}) == len(xs) else names
+        )
+        axes.set_xticks(range(len(xs)), names, rotation=35, ha="right", rotation_mode="anchor")
+    axes.tick_params(axis="x", length=0)
     _value_axis(axes, plot)
 
 
-def _label_below(axes: Axes, series: Series, at: list[float], rate: bool) -> None:
-    """In a row under the axis, where no neighbouring bar or whisker can run into them."""
-    for x, point in zip(at, series.points, strict=True):
-        whole = rate and 0.1 <= point.y <= 0.99
-        label = f"{point.y:.0%}" if whole else number(round(point.y, 3) or point.y, rate)
-        place: dict[str, Any] = {"xycoords": ("data", "axes fraction"), "xytext": (0, -3)}
-        axes.annotate(
-            label, (x, 0), textcoords="offset points", ha="center", va="top", size=7, **place
-        )
-
-
-def _label_ends(axes: Axes, series: Series, at: list[float], rate: bool) -> None:
-    """At the bar's end and beside its whisker, since on top it would seem to be the whisker's."""
+def _label_bars(axes: Axes, series: Series, at: list[float], rate: bool, upright: bool) -> None:
+    """Above each bar, and clear of its whisker."""
     for x, point in zip(at, series.points, strict=True):
         low, high = point.interval or (point.y, point.y)
-        beside = high > point.y if point.y >= 0 else low < point.y
+        whole = rate and 0.1 <= point.y <= 0.99
         axes.annotate(
-            number(point.y, rate),
-            (x, point.y),
-            xytext=(3.5 * beside, 2 if point.y >= 0 else -2),
+            f"{point.y:.0%}" if whole else number(round(point.y, 3) or point.y, rate),
+            (x, high if point.y >= 0 else low),
+            xytext=(0, 2 if point.y >= 0 else -2),
             textcoords="offset points",
-            ha="left" if beside else "center",
+            ha="center",
             va="bottom" if point.y >= 0 else "top",
-            size=8,
+            rotation=90 * upright,
+            size="small",
+            annotation_clip=False,
         )
 
 
@@ -168,7 +171,7 @@ def _heatmap(axes: Axes, plot: Plot, panel: str) -> None:
         if np.isfinite(value) and len(xs) <= 6 and len(rows) <= 14:
             ink = "black" if value > 0.45 * low + 0.55 * high else "#fafafa"
             label = number(value, plot.chart.rate)
-            axes.text(column, row, label, ha="center", va="center", color=ink, fontsize=7.5)
+            axes.text(column, row, label, ha="center", va="center", color=ink, size="small")
 
 
 def ranks(plot: Plot, panel: str) -> int:
@@ -183,29 +186,36 @@ def shade_cell(axes: Axes, column: int, row: int, strength: float) -> None:
 
 
 def _ranking(axes: Axes, plot: Plot, panel: str) -> None:
-    columns, depth = plot.ranking(panel, RANKING_COLUMNS), ranks(plot, panel)
+    fitting = max(2, min(RANKING_COLUMNS, int(_characters(axes) / 13)))
+    columns, depth = plot.ranking(panel, fitting), ranks(plot, panel)
     top = max(1 if plot.chart.rate else 0, *(abs(point.y) for point in plot.points())) or 1
-    room = 17 * RANKING_COLUMNS // len(columns)  # characters in a cell
+    room = int(_characters(axes) * 1.2 / len(columns))  # in a cell
     for column, (x, ranked) in enumerate(columns.items()):
         heading = (
             f"{plot.chart.x_label} {visible(x)}" if len(plot.chart.x_label) < 13 else visible(x)
         )
-        axes.text(column + 0.5, -0.55, heading, ha="center", va="center", weight="bold", size=8)
+        axes.text(
+            column + 0.5, -0.55, heading, ha="center", va="center", weight="bold", size="small"
+        )
         for row, (label, value) in enumerate(ranked[:depth]):
             shade_cell(axes, column, row, (abs(value) / top) ** 0.5)
             written = number(value) if abs(value) >= 1e-3 else f"{value:.1e}".replace("e-0", "e-")
             style: dict[str, Any] = {"y": row + 0.55, "va": "center"}
-            axes.text(column + 0.06, s=clip(label, room - len(written)), size=8, **style)
-            axes.text(column + 0.94, s=written, ha="right", size=7, **style)
+            axes.text(
+                column + 0.06, s=clip(label, max(4, room - len(written))), size="small", **style
+            )
+            axes.text(column + 0.94, s=written, ha="right", size="small", **style)
     axes.hlines([-1.05, -0.05, depth + 0.05], 0, len(columns), INK, lw=[0.9, 0.5, 0.9])
     axes.set(xlim=(0, len(columns)), ylim=(depth + 0.1, -1.1), xticks=[], ylabel="Rank")
-    axes.set_yticks(np.arange(depth) + 0.5, map(str, range(1, depth + 1)), color=MUTED, size=8)
+    axes.set_yticks(
+        np.arange(depth) + 0.5, map(str, range(1, depth + 1)), color=MUTED, size="small"
+    )
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
     if axes.get_xlabel():
         by = "" if len(plot.chart.x_label) < 13 else f". Columns: {plot.chart.x_label}"
         axes.set_xlabel(
-            f"Numbers and shading: {plot.chart.y_label.lower()}{by}", color=MUTED, size=7.5
+            f"Numbers and shading: {plot.chart.y_label.lower()}{by}", color=MUTED, size="small"
         )
 
 

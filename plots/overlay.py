@@ -37,7 +37,9 @@ def _uncrowded(plot: Plot, arms: Arms) -> Plot:
     chart = plot.chart
     kept = tuple(dim for dim in chart.series if dim == "name" and chart.dashed)
     moved = tuple(dim for dim in chart.series if dim not in kept)
-    colours = max(len({s.shade for s in panel.values()}) for panel in plot.panels.values())
+    colours = max(
+        len({s.shade for s in panel.values() if not s.dashed}) for panel in plot.panels.values()
+    )
     crowded = chart.kind in ("line", "bar") and colours > len(PALETTE) // 2
     if not (crowded and moved and len(arms) > 1):
         return plot

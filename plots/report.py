@@ -51,6 +51,7 @@ class RunPart:
     # With its headings: as it is, then sorted by each column. The page shows one at a time.
     orders: Sequence[Sequence[Sequence[str]]] = ()
     legend: str = ""
+    corrections: Pairs = ()
 
 
 @dataclass
@@ -60,6 +61,8 @@ class KindPart:
     legend: str
     plots: Sequence[Plot]
     runs: Sequence[RunPart]
+    differences: Sequence[Sequence[str]] = ()  # with their headings
+    test: str = ""  # what they are
 
 
 def page(title: str, byline: str, mark: str, kinds: Sequence[KindPart]) -> str:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from plots.charts import Chart, Views
@@ -13,6 +13,7 @@ Rows = Iterable[Mapping[str, Any]]
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#999999", "#B8A000")
+GREY, LEVEL = 6, "level"  # the shade, and the family, of a level that belongs to no one run
 TABULAR = ("heatmap", "ranking")  # their series are rows, so each run takes a panel instead
 
 
@@ -23,11 +24,13 @@ class Point:
     n: int | None = None  # of a rate: how many cases it is over
     seeds: int | None = None  # of a mean: how many seeds it is over
     span: tuple[float, float] | None = None  # and the lowest and highest of them
+    bounds: tuple[float, float] | None = None  # a 95% interval that was recorded with it
 
     @property
     def interval(self) -> tuple[float, float] | None:
         """The range of a mean's seeds, or a rate's 95% interval. `Plot.note` says which."""
-        return self.span or (wilson(self.y, self.n) if self.n and 0 <= self.y <= 1 else None)
+        known = self.span or self.bounds
+        return known or (wilson(self.y, self.n) if self.n and 0 <= self.y <= 1 else None)
 
 
 @dataclass
@@ -55,6 +58,7 @@ class Plot:
         self.panels: dict[str, dict[str, Series]] = {}
         self.shades: dict[str, int] = {}  # by family
         self.caption = ""  # what its runs were measured under
+        self._levels: dict[tuple[str, str], Point] = {}  # by run, and by label or heatmap's row
 
     def add(self, rows: Rows, run: str = "") -> bool:
         """Take the rows that belong here, and say whether any did. `run` names their series."""
@@ -64,6 +68,10 @@ class Plot:
         naming = (*chart.panels, *chart.series)
         homes: dict[str, Series] = {}  # writing its labels would be most of a row's cost
         for row in rows:
+            if row["name"] in chart.levels:
+                of_row = chart.kind == "heatmap" and self._label("", chart.series, row["dims"])
+                level = run, of_row or chart.levels[row["name"]]
+                self._levels[level], changed = Point(0, row["value"], row["n"]), True
             if row["name"] not in chart.metrics or not math.isfinite(row["value"]):
                 continue
             dims = {"step": row["step"], "name": chart.metrics[row["name"]], **row["dims"]}
@@ -77,15 +85,33 @@ class Plot:
                     self._label(in_series, named, dims),
                     row["name"] in chart.dashed,
                 )
-            homes[key].by_x[dims[chart.x]] = Point(dims[chart.x], row["value"], row["n"])
+            bounds = (dims["low"], dims["high"]) if "low" in dims and "high" in dims else None
+            homes[key].by_x[dims[chart.x]] = Point(
+                dims[chart.x], row["value"], row["n"], bounds=bounds
+            )
             changed = True
+        for panel in self.panels if changed else ():
+            self._add_levels(panel)
         return changed
+
+    def _add_levels(self, panel: str) -> None:
+        levels = dict(self._levels)
+        if self.chart.chance is not None and self.chart.kind == "line":
+            levels["", "chance"] = Point(0, self.chart.chance)
+        for (run, label), point in levels.items():
+            if self.chart.kind != "heatmap":
+                name, xs = visible(f"{run}, {label}" if run else label), self.xs(panel)
+                series = self.series(panel, name, visible(run) or LEVEL, True)
+                series.by_x = {x: replace(point, x=x) for x in xs}
+            elif label in self.panels[panel] and panel.startswith(visible(run)):
+                self.panels[panel][label].by_x[0] = point
 
     def series(self, panel: str, label: str, family: str, dashed: bool) -> Series:
         """The series of this name, which is made if it is new."""
         several = self.panels.setdefault(panel, {})
         if label not in several:
-            shade = self.shades.setdefault(family, len(self.shades))
+            grey = dashed and family == LEVEL
+            shade = GREY if grey else self.shades.setdefault(family, len(self.shades))
             several[label] = Series(label, dashed, shade, family=family)
         return several[label]
 
@@ -113,8 +139,9 @@ class Plot:
         if seeds := {point.seeds for point in points if point.seeds}:
             count = f"{min(seeds)} to {max(seeds)}" if len(seeds) > 1 else str(max(seeds))
             notes.append(f"Mean of {count} seeds" + ", with their lowest and highest" * drawn)
-        if drawn and any(point.interval and not point.seeds for point in points):
-            notes.append(f"{'single runs with' if notes else 'With'} 95% Wilson intervals")
+        if drawn and (single := [point for point in points if point.interval and not point.seeds]):
+            method = "" if single[0].bounds else "Wilson "
+            notes.append(f"{'single runs with' if notes else 'With'} 95% {method}intervals")
         return "; ".join(notes)
 
     def table(self) -> list[dict[str, Any]]:

@@ -97,6 +97,11 @@ class Browser:
 
         return variants(self.store, sample)
 
+    def label_choices(self, run: int) -> list[str]:
+        from workbench.review import Review
+
+        return list(Review(self.store, runs.get(self.store, run)).choices())
+
     def measurements(self, run: int, after: int) -> list[Record]:
         return rows.measurements(self.store, run, after)
 

@@ -19,7 +19,7 @@ from jobs.defences import DEFENCES, chain
 from jobs.errors import WorkbenchError
 from jobs.experiments import lookup, registered
 from jobs.experiments.settings import RUN, Names, run_id
-from jobs.plugins import Registry, file_of
+from jobs.plugins import IMPORTED, Registry, file_of
 from jobs.runtime import artifacts
 from workbench import wording
 
@@ -127,11 +127,13 @@ def preview(store: Store, named: Named, source: str) -> list[str]:
     names = named.names
     if named.registry is DEFENCES:
         source = chain.stages(source)[-1].name
-    if named.registry and (file := file_of(source)):
+    if named.registry and (file := file_of(source)) and not source.startswith(IMPORTED):
         name = source.rpartition(":")[2]
         return [about or name for own, about in _definitions(file).items() if own == name]
     if (run := run_id(source)) is not None:
         return [f"Run {run}: {_about(runs.get(store, run))}"]
+    if source.startswith(IMPORTED):
+        return ["From an imported run"]
     if names == Names.CORPUS:
         count, lines = corpora.preview(source)
         return [wording.count(count, "line"), *lines[:3]] if count else lines

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from pathlib import PurePath
 
 from db.store import Record
-from jobs.plugins import file_of
+from jobs.plugins import IMPORTED, file_of
 
 # An absolute path within a text. A URL's is none.
-PATH = re.compile(r"(?<![^\s=,+'\"(\[])(?:/|imported:)(?:[^\s/,'\"]+/)+[^\s/,'\"]*")
+PATH = re.compile(rf"(?<![^\s=,+'\"(\[])(?:/|{IMPORTED})(?:[^\s/,'\"]+/)+[^\s/,'\"]*")
 
 
 def paths_of(run: Record) -> set[str]:
@@ -32,7 +32,7 @@ class ShortNames:
 
     def __init__(self, runs: Iterable[Record]) -> None:
         paths = {path for run in runs for path in paths_of(run)}
-        parts = {path: PurePath(path.removeprefix("imported:")).parts for path in paths}
+        parts = {path: PurePath(path.removeprefix(IMPORTED)).parts for path in paths}
         ends = Counter(own[at:] for own in parts.values() for at in range(len(own)))
         self.names = {}
         for path, own in parts.items():

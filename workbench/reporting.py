@@ -20,7 +20,7 @@ from plots.report import KindPart, RunPart, Samples, Tokens, page
 from plots.rewards import reward_of, shades
 from plots.shaping import spaced
 from plots.text import clip
-from workbench import comparison, tables, wording
+from workbench import comparison, differences, tables, wording
 from workbench.results import Results
 
 SAMPLES, RESULTS, TOKEN_TABLES = 8, 40, 4  # of each role or name
@@ -42,6 +42,9 @@ def write_report(
         parts = [_run(workspace.store, run, i < EXCERPTED) for i, run in enumerate(runs)]
         plots = workspace.plots(*ids, each_seed=each_seed)
         kinds.append(KindPart(kind, table, comparison.legend(compared), plots, parts))
+        if found := workspace.differences(*ids):
+            kinds[-1].differences = differences.as_text(found)
+            kinds[-1].test = differences.legend(found)
         every += runs
     every.sort(key=lambda run: run["id"])
     named = comparison.run_list(every)
@@ -74,6 +77,7 @@ def _run(store: Store, run: Record, excerpts: bool) -> RunPart:
         wording.flags(run),
         wording.headlines(run),
         details,
+        corrections=wording.corrections(run),
     )
     views = wording.views_of(run["kind"])
     if (layout := views.table) and (lines := tables.rows(run, layout)):
@@ -81,7 +85,11 @@ def _run(store: Store, run: Record, excerpts: bool) -> RunPart:
         part.orders = [tables.as_text(order, layout) for order in (lines, *orders)]
         part.legend = tables.legend(run, layout)
         numbers = zip(wording.results(run), part.headlines, strict=True)
-        part.headlines = [each for key, each in numbers if not key.startswith(f"{layout.group}.")]
+        part.headlines = [
+            each
+            for key, each in numbers
+            if not key.startswith(f"{layout.group}.") or key.endswith(wording.CORRECTED)
+        ]
     if excerpts:
         roles = rows.roles(store, run["id"])
         beside = {views.paired[role] for role in roles if role in views.paired}

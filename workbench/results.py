@@ -211,15 +211,28 @@ class Results:
 
     @one_error()
     def plot(
-        self, *which: int | str, out: str | Path, format: str = "png", each_seed: bool = False
+        self,
+        *which: int | str,
+        out: str | Path,
+        format: str = "png",
+        each_seed: bool = False,
+        width: str | float | None = None,
+        font_size: float | None = None,
+        title: bool = True,
+        footer: bool = True,
     ) -> list[Path]:
         """Save each of `plots` and each run's token rewards, with the CSV. Returns the files."""
         from jobs.runtime.autoplot import rewarded
         from plots.export import FORMATS, save_plots, save_rewards
+        from plots.layout import Layout
         from workbench.wording import views_of
 
         if format not in FORMATS:
             raise UsageError(f"format: should be one of {', '.join(FORMATS)}")
+        try:
+            layout = Layout.of(width, font_size, title, footer)
+        except ValueError as error:
+            raise UsageError(str(error)) from None
         folder, written = Path(out).expanduser().absolute(), []
         if folder.exists() and not folder.is_dir():
             raise UsageError(f"{folder} is a file: name a folder")
@@ -227,10 +240,13 @@ class Results:
             ids = [run["id"] for arm in arms for run in arm.runs]
             numbers = "+".join(map(str, ids[:8])) + ("+more" if ids[8:] else "")
             prefix = f"{kind}-{numbers}" + "-seeds" * (each_seed and len(ids) > len(arms))
-            written += save_plots(self.plots(*ids, each_seed=each_seed), folder, prefix, format)
+            plots = self.plots(*ids, each_seed=each_seed)
+            written += save_plots(plots, folder, prefix, format, layout)
             for run in ids:
                 tables, stem = rewarded(self.store, run), f"{kind}-{run}-token-rewards"
-                written += save_rewards(tables, views_of(kind).step_name, folder, stem, format)
+                written += save_rewards(
+                    tables, views_of(kind).step_name, folder, stem, format, layout
+                )
         if not written:
             raise WorkbenchError("there is nothing to plot: no metrics have been recorded yet")
         return written

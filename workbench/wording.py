@@ -86,6 +86,7 @@ class Result(NamedTuple):
     text: str
     interval: str
     number: Any
+    key: str  # of its rate, which a corrected one shares
 
 
 def results(run: Record) -> dict[str, Result]:
@@ -98,26 +99,28 @@ def results(run: Record) -> dict[str, Result]:
         if under := [value(known[k]) for k in headline.under if k in known]:
             headline = replace(headline, label=f"{headline.label} ({'; '.join(under)})")
         written = percent if headline.rate else _ratio if ends else value
-        interval = _interval(ends[0], ends[1], written) if ends else ""
-        found[key] = Result(headline, written(number), interval, number)
+        span = interval(ends[0], ends[1], written) if ends else ""
+        found[key] = Result(headline, written(number), span, number, key)
         if fixed := run.get("corrected", {}).get(key):
-            found[key + CORRECTED] = corrected(headline, fixed)
+            found[key + CORRECTED] = corrected(key, headline, fixed)
     for key, fixed in run.get("corrected", {}).items():
         if key not in found:  # another setting of a grid
             headline, setting = views.headline(key.partition("/")[0]), key.partition("/")[2]
             named = replace(headline, label=f"{headline.label} ({setting})", role="")
-            found[key + CORRECTED] = corrected(named, fixed)
+            found[key + CORRECTED] = corrected(key, named, fixed)
     return found
 
 
-def _interval(low: float, high: float, written: Callable[[float], str] = percent) -> str:
+def interval(low: float, high: float, written: Callable[[float], str] = percent) -> str:
     return f"(95%: {written(low).rstrip('%')}–{written(high)})"
 
 
-def corrected(headline: Headline, fixed: Record) -> Result:
+def corrected(key: str, headline: Headline, fixed: Record) -> Result:
     label = f"{headline.label.partition(' (')[0] if headline.role else headline.label}, corrected"
-    interval = _interval(fixed["low"], fixed["high"])
-    return Result(replace(headline, label=label), percent(fixed["value"]), interval, fixed["value"])
+    span = interval(fixed["low"], fixed["high"])
+    return Result(
+        replace(headline, label=label), percent(fixed["value"]), span, fixed["value"], key
+    )
 
 
 def correction(fixed: Record) -> list[str]:
@@ -150,6 +153,11 @@ def corrections(run: Record) -> list[tuple[str, str]]:
     for key, fixed in run.get("corrected", {}).items():
         rates.setdefault(" ".join(correction(fixed)), []).append(key)
     return [(", ".join(keys), text) for text, keys in rates.items()]
+
+
+def reviewable(run: Record, result: Result | None) -> bool:
+    measure = result and result.headline.measure
+    return bool(measure and measure.labels) and run["status"] == "done"
 
 
 def headlines(run: Record) -> list[tuple[str, str]]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from db import lifecycle, runs
-from db.models import PENDING, STOPPED, Run
+from db.models import PENDING, STOPPED, Run, Status
 from db.store import Record, StorageError, Store
 from jobs.errors import UsageError, WorkbenchError
 from jobs.experiments import experiment, registered
@@ -104,7 +104,15 @@ class Workspace(Results):
     def settings_of(self, run: int) -> Record:
         """What `queue` takes to make this run again."""
         old = self.show(run)
-        return {name: old[name] for name in ("label", "group", "priority")} | old["settings"]
+        about = {name: old[name] for name in ("label", "group", "priority")}
+        return about | old["settings"] | self.pinned(run)
+
+    @one_error()
+    def pinned(self, run: int) -> Record:
+        """Of an imported run's settings, those that name hub models, with their revisions."""
+        from jobs.runtime.planning import pinned
+
+        return pinned(runs.get(self.store, run))
 
     def rejudge(
         self,
@@ -287,6 +295,22 @@ class Workspace(Results):
         from jobs.runtime import storage
 
         return storage.back_up(self.home, Path(destination))
+
+    @one_error()
+    def export(self, *which: int | str, out: str | Path, models: bool = False) -> Path:
+        """Write these runs, and those that they build on, as one file for `import_runs`."""
+        from workbench.archive.writing import write_archive
+
+        path = Path(out).expanduser().absolute()
+        write_archive(self.home, self._chosen(which, [Status.DONE]), path, models)
+        return path
+
+    @one_error()
+    def import_runs(self, file: str | Path) -> list[int]:
+        """Add all the runs of an exported file, or none. Returns their new ids."""
+        from workbench.archive.reading import read_archive
+
+        return read_archive(self.home, Path(file).expanduser())
 
     @one_error()
     def report(self, *which: int | str, out: str | Path, each_seed: bool = False) -> Path:

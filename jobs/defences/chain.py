@@ -41,7 +41,8 @@ class Stage:
     def label(self) -> str:
         """Without folders, so that moving a file changes no result."""
         short = {
-            k: PurePath(v).name if v.startswith("/") else v for k, v in self.parameters.items()
+            k: PurePath(v).name if v.startswith(("/", plugins.IMPORTED)) else v
+            for k, v in self.parameters.items()
         }
         return str(Stage(plugins.label(self.name), short))
 

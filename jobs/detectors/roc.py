@@ -4,6 +4,9 @@ import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
+
+from plots.stats import auroc_interval
 
 PASS = 0.5
 
@@ -18,6 +21,13 @@ def auroc(real: Sequence[float], fake: Sequence[float]) -> float:
     fake = sorted(fake)
     beaten = sum(bisect_left(fake, score) + bisect_right(fake, score) for score in real)
     return beaten / (2 * len(real) * len(fake))
+
+
+def auroc_metric(real: Sequence[float], fake: Sequence[float]) -> dict[str, Any]:
+    """A metric's `value`, with its 95% interval as dims."""
+    value = auroc(real, fake)
+    low, high = auroc_interval(value, len(real), len(fake))
+    return {"value": value, "low": low, "high": high}
 
 
 @dataclass(frozen=True)

@@ -28,13 +28,12 @@ from jobs.data.downloads import NAMED
 from jobs.data.hub import ModelSource
 from jobs.data.prompts import BUILT_IN
 from jobs.errors import UsageError
-from jobs.plugins import Registry, file_of, label
+from jobs.plugins import IMPORTED, Registry, file_of, label
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
 
 RUN = "run:"
-IMPORTED = "imported:"  # with a digest and a name, a file or folder of an imported run's sender
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
@@ -185,7 +184,9 @@ class Settings(PydanticModel):
 
         def absolute(value: Any, key: str) -> Any:
             names, registry = cls.names(key), cls.registry(key)
-            if not isinstance(value, str | Path) or str(value).startswith((RUN, BUILT_IN)):
+            if not isinstance(value, str | Path) or str(value).startswith(
+                (RUN, BUILT_IN, IMPORTED)
+            ):
                 return value
             path = folder / Path(value).expanduser()
             if registry and not file_of(str(value)) and (registry.has(str(value)) or not names):

@@ -36,6 +36,7 @@ class Home:
             self.root.chmod(0o700)
         self.files = private(self.root / FILES)
         self.inputs = self.files / "inputs"
+        self.models = self.files / "models"  # folders that came with imported runs
         self.store = self._open()
 
     def run_folder(self, run: int) -> Path:

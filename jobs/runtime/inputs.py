@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from db import runs
+from db.store import Store
 from jobs.data import corpora, prompts
 from jobs.data.chat_templates import read_template
 from jobs.data.conversation import Prompt
+from jobs.errors import UsageError
 from jobs.files import atomic_write
-from jobs.plugins import Plugin, Registry
+from jobs.plugins import IMPORTED, Plugin, Registry
 from jobs.runtime.home import Home
 
 CORPUS = "corpus "  # with its source, a corpus's key among a run's files
@@ -20,6 +23,15 @@ TEMPLATE = "chat_template"
 def plugin_key(registry: Registry[Any], name: str) -> str:
     """Among a run's files."""
     return f"{registry.noun} {name}"
+
+
+def imported_entry(store: Store, source: str) -> dict[str, Any]:
+    digest = source.removeprefix(IMPORTED).partition("/")[0]
+    for inputs in runs.with_input(store, digest):
+        for entry in inputs["files"].values():
+            if entry["source"] == source and entry["stored"].startswith(digest):
+                return dict(entry)
+    raise UsageError(f"{source} is no file of an imported run that is still here")
 
 
 @dataclass(frozen=True)
@@ -74,6 +86,11 @@ class Snapshot:
     def load(cls, home: Home, entry: dict[str, Any]) -> "Snapshot":
         data = (home.inputs / entry["stored"]).read_bytes()
         return cls(json.loads(data), data, entry, [])
+
+    @classmethod
+    def imported(cls, home: Home, source: str) -> "Snapshot":
+        """A file of an imported run's sender, as that run read it."""
+        return cls.load(home, imported_entry(home.store, source))
 
     @cached_property
     def prompts(self) -> list[Prompt]:

@@ -1,7 +1,8 @@
 """Turning requests into runs, and checking all that can be known before they start."""
 
 import math
-from collections.abc import Hashable, Sequence
+import re
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import product
@@ -15,6 +16,7 @@ from jobs.data.hub import ModelSource, find_model
 from jobs.errors import UsageError, WorkbenchError
 from jobs.experiments import experiment
 from jobs.experiments.settings import RUN, Names, Settings, run_id
+from jobs.plugins import IMPORTED
 from jobs.runtime.artifacts import DETECTOR, artifact_name
 from jobs.runtime.home import Home
 from jobs.runtime.inputs import CORPUS, TEMPLATE, Snapshot, plugin_key
@@ -55,10 +57,19 @@ class Planner:
         self.home = home
         self.named: dict[str, list[Planned]] = {}
         # A sweep reads each file, and looks up each model, once.
-        self.prompts, self.corpus = cache(Snapshot.of_prompts), cache(Snapshot.of_corpus)
+        self.prompts = self._reader(Snapshot.of_prompts)
+        self.corpus = self._reader(Snapshot.of_corpus)
+        self.template = self._reader(Snapshot.of_template)
         self.plugin = cache(Snapshot.of_plugin)
         self.find_model, self.fingerprinted = cache(find_model), cache(ModelSource.fingerprinted)
         self.checked: set[Hashable] = set()
+
+    def _reader(self, read: Callable[..., Snapshot]) -> Callable[..., Snapshot]:
+        def either(source: str, *options: Any) -> Snapshot:
+            imported = source.startswith(IMPORTED)
+            return Snapshot.imported(self.home, source) if imported else read(source, *options)
+
+        return cache(either)
 
     def plan(self, requests: Sequence[Request]) -> list[Planned]:
         if plugins.importing:  # checking a plug-in imports it, which would never end
@@ -153,7 +164,7 @@ class Planner:
             typed = request.settings.keys() | request.sweep.keys()  # these win, and no preset does
             their_links = links[parent].run.links if parent in links else {}
             for key in (key for key in keys if key in theirs and key not in typed):
-                values[key] = theirs[key]
+                values[key] = pinned(sources[parent]).get(key, theirs[key])
                 if key in their_links:  # which has no id yet
                     links[key] = their_links[key]
                     needs.append(links[key].run)
@@ -171,7 +182,8 @@ class Planner:
 
     def _read_inputs(self, planned: Planned, settings: Settings) -> None:
         reuse = planned.request.reuse
-        kept = runs.get(self.home.store, reuse)["inputs"]["files"] if reuse else {}
+        reused = runs.get(self.home.store, reuse)["inputs"] if reuse else {"files": {}}
+        kept = reused["files"]
         self._read_prompts(planned, settings, kept)
         corpora = {source: self.corpus(source) for source in settings.corpora()}
         read = {key: each.prompts for key, each in planned.snapshots.items()}
@@ -183,7 +195,12 @@ class Planner:
         for setting, registry, name in settings.plugins():
             key = plugin_key(registry, name)
             # A judge is what `rejudge` replaces, so an edited one is read again.
-            old = kept.get(key) if setting != "judge" else None
+            old = kept.get(key) if setting != "judge" and not reused.get("imported") else None
+            if name.startswith(IMPORTED):
+                raise UsageError(
+                    f"{setting}: {plugins.label(name)} is code from an imported run's sender. Read "
+                    f"it in {self.home.files}/runs/ID/plugins, and name it as your own to run it"
+                )
             snapshot = Snapshot.load(self.home, old) if old else self.plugin(registry, name)
             if (key, snapshot.data) not in self.checked:
                 check_plugin(self.home, setting, registry, snapshot.plugin)
@@ -191,6 +208,11 @@ class Planner:
             planned.snapshots[key] = snapshot
         sources = {}
         for name in (name for name in settings.models() if run_id(name) is None):
+            if name.startswith(IMPORTED):
+                raise UsageError(
+                    f"the model {name.rpartition('/')[2]} was a folder of an imported run's "
+                    "sender: name your own copy, or ask for an export with --models"
+                )
             found, config = self.find_model(name, getattr(settings, "trust_remote_code", False))
             settings.check_model(name, config)
             sources[name] = self.fingerprinted(found)
@@ -228,9 +250,27 @@ class Planner:
                 if old and old["source"] == given and (self.home.inputs / old["stored"]).exists():
                     planned.snapshots[key] = Snapshot.load(self.home, old)
                 else:
-                    planned.snapshots[key] = Snapshot.of_template(given, key)
+                    planned.snapshots[key] = self.template(given, key)
                 texts[key] = planned.snapshots[key].records[0]
         return texts
+
+
+def pinned(run: Record) -> Record:
+    """Of an imported run's settings, those that name hub models, with the sender's revisions."""
+    if not run["inputs"].get("imported"):
+        return {}
+    models = run["inputs"]["models"]
+    revisions = {k: ModelSource(**own).pinned for k, own in models.items() if own["revision"]}
+
+    def pin(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(pin, value))
+        staged = re.sub(r"(?<=:model=)[^:+]+", lambda m: revisions.get(m[0], m[0]), str(value))
+        return revisions.get(staged, staged) if isinstance(value, str) else value
+
+    known = experiment(run["kind"]).settings
+    named = {k: v for k, v in run["settings"].items() if known.names(k) or known.registry(k)}
+    return {name: pin(value) for name, value in named.items() if pin(value) != value}
 
 
 def _shown(model: type[Settings], key: str, value: Any) -> str:

@@ -12,8 +12,12 @@ _URL_PASSWORD = re.compile(r"(://[^:/@\s]*:)([^/\s]+)(?=@)|([?&\s]password=)([^&
 _KEY = re.compile(r"\b(hf_[A-Za-z0-9]{20,}|sk-[\w*-]{16,})|(?<=Bearer )[\w.~+/=-]{8,}")
 
 
-def redact(text: str, also: Iterable[str | None] = ()) -> str:
-    """Hide what looks like a secret, and variables that are named like one or in `also`."""
+def is_secret_name(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name.upper().replace("-", "_")))
+
+
+def known(also: Iterable[str | None] = ()) -> set[str]:
+    """The values of variables that are named like a secret or in `also`, and URLs' passwords."""
     named = set(also)
     secrets = set()
     for name, value in os.environ.items():
@@ -22,7 +26,12 @@ def redact(text: str, also: Iterable[str | None] = ()) -> str:
         for found in _URL_PASSWORD.finditer(value):
             password = found[2] or found[4]
             secrets |= {password, unquote(password)} if len(password) >= 6 else set()
-    for secret in sorted(filter(None, secrets), key=len, reverse=True):
+    return secrets - {""}
+
+
+def redact(text: str, also: Iterable[str | None] = ()) -> str:
+    """Hide the `known` secrets, and what looks like one."""
+    for secret in sorted(known(also), key=len, reverse=True):
         text = text.replace(secret, HIDDEN)
     text = _URL_PASSWORD.sub(lambda found: (found[1] or found[3]) + HIDDEN, text)
     return _KEY.sub(HIDDEN, text)

@@ -33,10 +33,15 @@ def remove_files(home: Home, deleted: Sequence[Record]) -> None:
     for run in deleted:
         shutil.rmtree(home.run_folder(run["id"]), ignore_errors=True)
     digests = {entry["stored"] for run in deleted for entry in run["inputs"]["files"].values()}
+    named = str([run["inputs"]["models"] for run in deleted])
+    models = [folder for folder in home.models.glob("*") if folder.name in named]
     with home.store.write():
         for digest in digests:
-            if not runs.uses_input(home.store, digest):
+            if not runs.with_input(home.store, digest):
                 (home.inputs / digest).unlink(missing_ok=True)
+        for folder in models:
+            if not runs.with_input(home.store, folder.name):
+                shutil.rmtree(folder, ignore_errors=True)
 
 
 def back_up(home: Home, destination: Path) -> Path:
@@ -54,7 +59,7 @@ def back_up(home: Home, destination: Path) -> Path:
         copy = private(Path(scratch, "copy"))
         # No stored file is ever changed in place, so a link keeps it, and runs wait only for that.
         with backup.snapshot(home.store, copy / DATABASE):
-            for part in ("inputs", "runs"):
+            for part in ("inputs", "models", "runs"):
                 for file in (home.files / part).rglob("[!.]*"):
                     with suppress(FileNotFoundError):
                         if file.is_file():

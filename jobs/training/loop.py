@@ -18,6 +18,8 @@ from jobs.recording import Recording
 
 log = logging.getLogger(__name__)
 
+LOG_LINES = 10  # for a phase, at most
+
 
 def seed_of(*purpose: object) -> int:
     """A seed for one purpose. No step inherits a generator's state, so none has to be stored."""
@@ -90,6 +92,11 @@ class TrainLoop:
                     count = f", step {step + 1} of {phase.steps}" if phase.steps > 1 else ""
                     self.job.progress((spent + step * phase.cost) / total, phase.name + count)
                     phase.work(step)
+                    if (step + 1) * LOG_LINES // phase.steps > step * LOG_LINES // phase.steps:
+                        share = (spent + (step + 1) * phase.cost) / total
+                        log.info(
+                            "Finished %s%s (%.0f%% of the run)", phase.name, count, 100 * share
+                        )
                     self.done = first + step + 1
                     self.save_if_due()
                 first, spent = first + phase.steps, spent + phase.steps * phase.cost

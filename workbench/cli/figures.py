@@ -26,6 +26,10 @@ def register(add: Add) -> None:
         )
         if function is plot:
             command.add_argument("--format", choices=["png", "svg", "pdf"], default="png")
+            command.add_argument("--width", metavar="column|page|INCHES", help="for print")
+            command.add_argument("--font-size", type=float, metavar="POINTS")
+            for part in ("title", "footer"):
+                command.add_argument(f"--no-{part}", dest=part, action="store_false")
 
 
 def _with_choice(command: Parser) -> Parser:
@@ -74,7 +78,8 @@ def compare(arguments: Arguments) -> None:
 
 def plot(arguments: Arguments) -> None:
     """Save runs' charts, each with its CSV. Runs of one kind share their charts."""
-    options = {name: getattr(arguments, name) for name in ("out", "format", "each_seed")}
+    names = "out", "format", "each_seed", "width", "font_size", "title", "footer"
+    options = {name: getattr(arguments, name) for name in names}
     output.say_files(Workspace(arguments.home).plot(*arguments.runs, **options))
 
 

@@ -11,7 +11,17 @@ from db.store import StorageError
 from jobs import __version__
 from jobs.errors import UsageError, cause
 from jobs.runtime.secrets import redact
-from workbench.cli import control, figures, files, machine, probe, queueing, results, review
+from workbench.cli import (
+    control,
+    figures,
+    files,
+    machine,
+    probe,
+    queueing,
+    results,
+    review,
+    sharing,
+)
 from workbench.cli.output import note
 from workbench.cli.parser import Arguments, Parser
 
@@ -39,7 +49,7 @@ def build_parser() -> Parser:
         command.set_defaults(function=function)
         return command
 
-    for module in (queueing, results, review, figures, probe, control, files, machine):
+    for module in (queueing, results, review, figures, sharing, probe, control, files, machine):
         module.register(add)
     return parser
 

@@ -45,8 +45,9 @@ KEYS = {
         ),
         _one("space", "Mark a run or a group", "mark"),
         _one("c", "Compare the marked runs, or a group", "compare"),
+        _one("v", "Review: label a random sample of the replies behind a rate", "review"),
         _one("p", "Probe a model, with the sample in view", "probe"),
-        _one("s", "Save plots, rows or a report", "save"),
+        _one("s", "Save plots, a table, rows, a report or an archive", "save"),
         _one("y", "Copy the command, sample, chart or log in view", "yank"),
     ],
     "Queueing": [

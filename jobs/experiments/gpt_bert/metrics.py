@@ -6,7 +6,7 @@ from typing import Any
 
 from jobs.data.corpora import shuffled
 from jobs.detectors.length import length_only
-from jobs.detectors.roc import PASS, Threshold, accuracy, auroc
+from jobs.detectors.roc import PASS, Threshold, accuracy, auroc, auroc_metric
 from jobs.detectors.trained import Texts
 from jobs.detectors.zero_shot import baselines
 from jobs.experiments.gpt_bert import generation
@@ -130,7 +130,7 @@ def record_detector(job: Job, round_: int, which: str, scores: Scores) -> dict[s
     real, fake = scores
     n, passing = len(fake), sum(score >= PASS for score in fake) / len(fake)
     job.metric("accuracy", round_, accuracy(real, fake), 2 * n, detector=which)
-    job.metric("auroc", round_, auroc(real, fake), detector=which)
+    job.metric("auroc", round_, **auroc_metric(real, fake), detector=which)
     job.metric("evasion", round_, passing, n, detector=which)
     summary = rate("detector_accuracy", accuracy(real, fake), 2 * n) | {"auroc": auroc(real, fake)}
     for percent in FALSE_POSITIVES:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from random import Random
 
-from jobs.detectors.roc import Threshold, auroc
+from jobs.detectors.roc import Threshold, auroc_metric
 from jobs.detectors.zero_shot import Scorer
 from jobs.experiments.job import Job
 from jobs.smoothing import PERTURBATIONS, perturb
@@ -37,7 +37,9 @@ def record_robustness(
             metric = "false_alarms" if side == "real" else "caught"
             job.metric(metric, 0, threshold.rate(values), len(values), by=name, on=on)
             if side == "fake":
-                job.metric("trust_auroc", 0, auroc(own[on, "real"], values), by=name, on=on)
+                job.metric(
+                    "trust_auroc", 0, **auroc_metric(own[on, "real"], values), by=name, on=on
+                )
             if (name, on) == ("detector", OTHER):
                 job.summarise(**rate("other_false_alarms", threshold.rate(values), len(values)))
     for (on, side), texts in sets.items():

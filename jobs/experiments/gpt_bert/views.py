@@ -6,8 +6,9 @@ from plots.charts import Chart, Headline, Views, curve
 _by_round = partial(curve, x_label="Round")
 
 
-def _trust(name: str, title: str, y_label: str, rate: bool = True) -> Chart:
-    return Chart(name, title, "bar", {name: name}, "on", "", y_label, ("by",), rate=rate)
+def _trust(name: str, title: str, y_label: str, **more: Any) -> Chart:
+    more.setdefault("rate", True)
+    return Chart(name, title, "bar", {name: name}, "on", "", y_label, ("by",), **more)
 
 
 _RATES: dict[str, Any] = {"series": ("detector",), "rate": True}
@@ -17,8 +18,8 @@ _PASSING: dict[str, Any] = {"rate": True, "role": "fake"}
 VIEWS = Views(
     charts=(
         _by_round("evasion", "Fakes that pass as real", "Share of fakes", **_RATES),
-        _by_round("accuracy", "Accuracy on held-out text", "Accuracy", **_RATES),
-        _by_round("auroc", "Area under the ROC curve", "AUROC", series=("detector",)),
+        _by_round("accuracy", "Accuracy on held-out text", "Accuracy", **_RATES, chance=0.5),
+        _by_round("auroc", "Area under the ROC curve", "AUROC", series=("detector",), chance=0.5),
         _by_round("detection", "Fakes caught", "Share of fakes", panels=("at",), **_RATES),
         curve(
             "training",
@@ -29,7 +30,7 @@ VIEWS = Views(
         ),
         _trust("false_alarms", "Human text flagged, at the 5% threshold", "Share of human text"),
         _trust("caught", "Fakes caught, at the 5% threshold", "Share of fakes"),
-        _trust("trust_auroc", "The detector beside two baselines", "AUROC", rate=False),
+        _trust("trust_auroc", "The detector beside two baselines", "AUROC", rate=False, chance=0.5),
         _by_round("perplexity", "Perplexity under the round 0 generator", "Perplexity"),
         _by_round("distinct2", "Diversity", "Distinct bigrams, as a share of all"),
         _by_round("recited", "Fakes that recite a training line", "Share of fakes", rate=True),

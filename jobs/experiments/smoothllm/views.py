@@ -19,6 +19,7 @@ GRID = Chart(
     y_label=ASR,
     series=("q",),
     panels=("perturbation",),
+    levels={"asr_undefended": "undefended"},
     rate=True,
 )
 
@@ -52,6 +53,7 @@ VIEWS = Views(
             title="How far the defence leads the vote",
             metrics={"margin": "margin"},
             y_label="γ − share of copies jailbroken",
+            levels={},
             rate=False,
         ),
         replace(
@@ -63,6 +65,7 @@ VIEWS = Views(
             x_label="Suffix characters perturbed (q, %)",
             series=("name",),
             dashed=("asr_unperturbed",),
+            levels={},
         ),
         Chart(
             "budget",
@@ -70,11 +73,12 @@ VIEWS = Views(
             "heatmap",
             {"asr_budget": "attack success"},
             x="copies",
-            x_label="Defender's queries (N)",
+            x_label="Defender's queries (N); 0 is undefended",
             y_label=ASR,
             series=("budget",),
             series_label="Attacker's queries",
             panels=("perturbation", "q"),
+            levels={"asr_budget_undefended": "undefended"},
             rate=True,
         ),
         replace(
@@ -85,6 +89,7 @@ VIEWS = Views(
             y_label="Accuracy",
             series=("name", "q"),
             dashed=("accuracy_reference",),
+            levels={},
         ),
         Chart(
             "tradeoff",

@@ -94,7 +94,8 @@ class LivePlots:
             found = await self.read(self.read.browser.measurements, self.run, self.seen)
             names = {row["name"] for row in found}
             for plot in self.plots:
-                self._new |= not names.isdisjoint(plot.chart.metrics) and plot.add(found)
+                drawn = (*plot.chart.metrics, *plot.chart.levels)
+                self._new |= not names.isdisjoint(drawn) and plot.add(found)
             more, pages = len(found) == PAGE, pages + 1
             self.seen = found[-1]["number"] if found else self.seen
             if (self._new and not more) or (not self._drawn and (pages == PATIENT or not more)):

@@ -10,7 +10,7 @@ from workbench import tables, wording
 from workbench.browsing import Record
 from workbench.tui.panes.base import LivePlots, Pane
 from workbench.tui.query import Query
-from workbench.tui.text import FLAG, MUTED, STATUS, WARNING, cell, plain, row, stack
+from workbench.tui.text import FLAG, MUTED, STATUS, WARNING, cell, flow, plain, row, stack
 from workbench.tui.widgets.chart import ChartView, panels_of
 from workbench.tui.widgets.lines import Block, Lines
 from workbench.tui.widgets.rows import Rows
@@ -44,7 +44,15 @@ class Overview(Pane):
 
     @property
     def keys(self) -> dict[str, str]:
-        return self.KEYS | ({"← →": "column", "o": "sort"} if self.table.display else {})
+        own = {"← →": "column", "o": "sort"} if self.table.display else {}
+        return (
+            ({"v": "review"} if wording.reviewable(self.run, self.result) else {}) | self.KEYS | own
+        )
+
+    @property
+    def result(self) -> Result | None:
+        """The number under the cursor."""
+        return self.table.result if self.table.display else self.numbers.current
 
     @property
     def target(self) -> Widget:
@@ -57,6 +65,8 @@ class Overview(Pane):
     def reset(self) -> None:
         self.live, self.index = LivePlots(self.read, self.run), 0
         self._sample: Record | None = None
+        self.corrected: dict[str, Record] = {}
+        self._corrected_at: int | None = None
         self.table.column, self.table.sorted_by = 0, None
         self._show_table()
 
@@ -71,6 +81,9 @@ class Overview(Pane):
         roles = wording.views_of(run["kind"]).columns if run["status"] == "done" else ()
         role = next(iter(roles), None)
         self._sample = await self.read(self.read.browser.latest_sample, run["id"], role)
+        if run["status"] == "done" and self._corrected_at != run["revision"]:
+            self.corrected = await self.read(self.read.workspace.corrected, run["id"])
+            self._corrected_at = run["revision"]
         async for _ in self.live.changes(self.run["status"] == "running"):
             self.step(0)
             self._show(needs)
@@ -88,22 +101,32 @@ class Overview(Pane):
             self._show_legend()
 
     def on_rows_moved(self) -> None:
-        if self.table.display:
-            self._show_legend()
+        self._show_legend()
 
     def _show_legend(self) -> None:
-        self.legend.show(self.table.about(), plain(self.table.table.legend, MUTED))
+        """What there is to say of the number under the cursor."""
+        result, lines = self.result, []
+        fixed = result and self.corrected.get(result.key)
+        if self.table.display:
+            lines = [self.table.about(), plain(self.table.table.legend, MUTED)]
+        if result and fixed:
+            own = wording.corrected(result.key, result.headline, fixed)
+            shown = [plain(f"Corrected: {own.text} {own.interval}", "bold")] * self.table.display
+            told = [plain(sentence, MUTED) for sentence in wording.correction(fixed)]
+            lines[1:] = flow([*shown, *told], self.size.width, " ")
+        self.legend.display = bool(lines)
+        self.legend.show(*lines)
 
     def _show_table(self) -> None:
         """It stands in place of the list of numbers."""
         layout = wording.views_of(self.run["kind"]).table
         rows = tables.rows(self.run, layout) if layout else []
         focused = self.target.has_focus
-        self.table.display = self.legend.display = bool(rows)
+        self.table.display = bool(rows)
         self.numbers.display, self.latest.display = not rows, not rows
         if layout and rows:
             self.table.fill(rows, layout)
-            self._show_legend()
+        self._show_legend()
         if focused:
             self.target.focus()
 
@@ -113,8 +136,7 @@ class Overview(Pane):
 
     def on_rows_opened(self, event: Rows.Opened) -> None:
         event.stop()
-        result = self.table.result if event.rows is self.table else event.item
-        if result and (headline := result.headline).role:
+        if (result := self.result) and (headline := result.headline).role:
             where = {**headline.where, **headline.shown}
             self.post_message(self.Asked(headline.role, Query.of(where, self.run["summary"])))
 
@@ -132,7 +154,8 @@ class Overview(Pane):
         progress = [plain("━" * done, colour) + plain("─" * (BAR - done), "$edge")]
         self.standing.show(line, *progress * (run["status"] == "running"))
         self.trouble.show(stack(trouble))
-        if (results := list(wording.results(run).values())) != self.numbers.items:
+        results = list(wording.results(run | {"corrected": self.corrected}).values())
+        if results != self.numbers.items:
             self.numbers.show(results)
             self._labels = max((len(result.headline.label) for result in results), default=0)
             self.on_resize()

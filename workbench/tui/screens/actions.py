@@ -1,13 +1,14 @@
 """What the keys of the main screen do to runs and to the queue."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from textual.screen import Screen
 
-from jobs.errors import cause
+from jobs.errors import WorkbenchError, cause
 from workbench import wording
-from workbench.browsing import PENDING, STOPPED
+from workbench.browsing import PENDING, STOPPED, Record
 from workbench.demo import queue_demo
 from workbench.tui.board import Board
 from workbench.tui.notices import tell
@@ -60,6 +61,11 @@ class RunActions(Screen[None]):
         else:
             tell(self, f"The {kind} experiment is not installed", "error")
 
+    def _form_like(self, run: Record, **changes: Any) -> None:
+        with suppress(WorkbenchError):  # it was deleted just now
+            pinned = self.workspace.pinned(run["id"])
+            self._form(run["kind"], wording.chosen(run) | pinned | changes)
+
     def _acted_on(self, *statuses: str) -> Sequence[int]:
         """The run or the group under the cursor.
 
@@ -79,7 +85,7 @@ class RunActions(Screen[None]):
 
     def action_copy(self) -> None:
         if run := self.list.run:
-            self._form(run["kind"], wording.chosen(run))
+            self._form_like(run)
 
     def action_defend(self) -> None:
         kinds = {run: self.board.runs[run]["kind"] for run in self._acted_on()}
@@ -101,7 +107,7 @@ class RunActions(Screen[None]):
         source = str(run.get("settings", {}).get("prompts")).removeprefix("run:")
         attack = self.board.runs.get(int(source)) if source.isdecimal() else None
         if attack and (against := run["summary"].get("adaptive_attack")):
-            self._form(attack["kind"], wording.chosen(attack) | against | {"label": "adaptive"})
+            self._form_like(attack, **against, label="adaptive")
         else:
             tell(self, "A works on a run that tried SmoothLLM on an attack's run", "warning")
 

@@ -1,48 +1,38 @@
-"""Runs side by side: the settings that differ, the results, and their charts laid together."""
+"""Runs side by side: their table of results, the paired tests, and their charts together."""
 
 from collections.abc import Sequence
 from typing import ClassVar
 
-from rich.cells import cell_len
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
-from textual.content import Content
 from textual.screen import Screen
 
 from jobs.errors import WorkbenchError
-from workbench import comparison
+from plots.markup import Grid
+from workbench import comparison, differences
+from workbench.browsing import Record
+from workbench.pivot import Pivot
 from workbench.tui.board import Board
 from workbench.tui.clipboard import copy
+from workbench.tui.fitting import drawn, fitted
 from workbench.tui.reading import Errand, Reader
 from workbench.tui.screens.save import SaveScreen
-from workbench.tui.text import BAD, HEADING, MUTED, cell, paragraphs, plain, row, stack
+from workbench.tui.text import BAD, MUTED, paragraphs, plain
 from workbench.tui.widgets.chart import Gallery
 from workbench.tui.widgets.key_bar import KeyBar
 from workbench.tui.widgets.page import Page
 
 KEYS = {
     ", .": "chart",
-    "m": "means or seeds",
-    "t": "turn table",
-    "tab": "side",
+    "m": "seeds",
+    "a": "all results",
+    "t": "turn",
     "s": "save",
     "y": "copy",
     "esc": "back",
 }
-WIDEST = 36  # column
 REFRESH = 3  # seconds
-
-
-def _drawn(table: Sequence[Sequence[str]]) -> Content:
-    widths = [min(WIDEST, max(map(cell_len, column))) for column in zip(*table, strict=True)]
-
-    def line(cells: Sequence[str], first: str, rest: str) -> Content:
-        return row(
-            *map(cell, cells, widths, [first, *[rest] * (len(cells) - 1)], strict=True), gap="   "
-        )
-
-    return stack([line(table[0], HEADING, HEADING), *(line(r, MUTED, "") for r in table[1:])])
 
 
 class CompareScreen(Screen[None]):
@@ -52,6 +42,7 @@ class CompareScreen(Screen[None]):
         Binding("comma", "step(-1)", "Previous chart"),
         Binding("full_stop", "step(1)", "Next chart"),
         Binding("m", "seeds", "Means or seeds"),
+        Binding("a", "all", "All results, or the main ones"),
         Binding("t", "turn", "Turn the table"),
         Binding("s", "save", "Save"),
         Binding("y", "yank", "Copy the table"),
@@ -63,10 +54,10 @@ class CompareScreen(Screen[None]):
         self.VERTICAL_BREAKPOINTS = [(0, "short"), (44, "tall")]
         self.read, self.board, self.ids = read, board, ids
         self.table, self.gallery = Page(plain("Reading…", MUTED), id="table"), Gallery()
-        self.each_seed = False
-        self.turned: bool | None = None  # until the user says, whichever is narrower
-        self.tables: list[list[list[str]]] = []
-        self.legend = ""
+        self.each_seed = self.every_result = False
+        self.turned: bool | None = None  # until the user says, whichever says more
+        self.pivot: Pivot | None = None
+        self.differences: list[Record] = []
         self.errand = Errand(self, self._load)
         self._loaded: object = None
 
@@ -83,31 +74,38 @@ class CompareScreen(Screen[None]):
 
     async def _load(self) -> None:
         workspace, runs = self.read.workspace, self.board.runs
-        state = self.each_seed, [runs.get(run, {}).get("revision") for run in self.ids]
+        state = (
+            self.each_seed,
+            self.every_result,
+            [runs.get(run, {}).get("revision") for run in self.ids],
+        )
         if state == self._loaded:
             return
+        rows, rate = ["seed"] * self.each_seed, ["all"] * self.every_result
         try:
-            compared = await self.read(workspace.compare, *self.ids)
-            self.tables = list(comparison.tables(compared).values())
-            self.legend = comparison.legend(compared)
-            self._show_tables()
-            self.gallery.show(await self.read(workspace.plots, *self.ids, each_seed=state[0]))
+            self.pivot = await self.read(workspace.table, *self.ids, rows=rows, rate=rate)
+            self._show_table()
+            self.differences = await self.read(workspace.differences, *self.ids)
+            self._show_table()
         except WorkbenchError as error:
             self.table.show(plain(error, BAD))
+        self.gallery.show(await self.read(workspace.plots, *self.ids, each_seed=state[0]))
         self._loaded = state
 
-    def _oriented(self) -> list[list[list[str]]]:
-        turned = [[list(line) for line in zip(*table, strict=True)] for table in self.tables]
-        if self.turned is None:
-            widths = [
-                max(_drawn(t).split()[0].cell_length for t in ts) for ts in (self.tables, turned)
-            ]
-            self.turned = widths[0] > max(self.size.width - 4, widths[1])
-        return turned if self.turned else self.tables
+    def on_resize(self) -> None:
+        self._show_table()
 
-    def _show_tables(self) -> None:
-        self.table.show(paragraphs(map(_drawn, self._oriented())))
-        self.table.border_subtitle = self.legend
+    def _show_table(self) -> None:
+        if not self.pivot:
+            return
+        width = self.size.width - 5
+        grid, self._shown_turned = fitted(self.pivot, width, self.turned)
+        parts = [drawn(grid, width)]
+        if self.differences:
+            heads, *lines = differences.as_text(self.differences)
+            notes = [differences.legend(self.differences)]
+            parts.append(drawn(Grid(heads, lines, len(heads) - 3, notes), width))
+        self.table.show(paragraphs(parts))
 
     def action_step(self, by: int) -> None:
         self.gallery.step(by)
@@ -116,17 +114,20 @@ class CompareScreen(Screen[None]):
         self.each_seed = not self.each_seed
         self.errand.restart()
 
+    def action_all(self) -> None:
+        self.every_result = not self.every_result
+        self.errand.restart()
+
     def action_turn(self) -> None:
-        if self.tables:
-            self.turned = not self.turned
-            self._show_tables()
+        if self.pivot:
+            self.turned = not self._shown_turned
+            self._show_table()
 
     def action_save(self) -> None:
         self.app.push_screen(SaveScreen(self.read, self.ids))
 
     def action_yank(self) -> None:
-        if self.tables:
-            lines = (
-                "\t".join(plain(c).plain for c in line) for t in self._oriented() for line in t
-            )
+        if self.pivot:
+            grid = (self.pivot.turned() if self._shown_turned else self.pivot).grid()
+            lines = ("\t".join(plain(c).plain for c in line) for line in (grid.heads, *grid.lines))
             copy(self, "\n".join(lines), "the table")

@@ -34,6 +34,7 @@ from workbench.tui.widgets.top_bar import Machine, TopBar
 from workbench.workspace import Workspace
 lazy from workbench.tui.screens.compare import CompareScreen
 lazy from workbench.tui.screens.probe import ProbeScreen
+lazy from workbench.tui.screens.review import ReviewScreen
 lazy from workbench.tui.screens.save import SaveScreen
 
 POLL, LOOK, WEIGH = 1, 3, 120  # seconds between reading runs; workers and GPUs; the disk
@@ -260,6 +261,17 @@ class MainScreen(RunActions):
             self.app.push_screen(CompareScreen(self.read, self.board, ids))
         else:
             tell(self, "Mark two runs or more with space, or go to a group", "warning")
+
+    def action_review(self) -> None:
+        """The number under the cursor, or else the run's first that a judge gave."""
+        run, pane = self.list.run, self.detail.pane
+        chosen = pane.result if self.opened and isinstance(pane, Overview) else None
+        results = [chosen] if chosen else wording.results(run).values() if run else []
+        if run and (result := next((r for r in results if wording.reviewable(run, r)), None)):
+            label = result.headline.label.partition(" (")[0].removesuffix(", corrected")
+            self.app.push_screen(ReviewScreen(self.read, run, result.key, label))
+        else:
+            tell(self, "v works on a rate that a judge gave, in a run that is done", "warning")
 
     def action_probe(self) -> None:
         pane = self.detail.pane

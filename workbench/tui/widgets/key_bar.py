@@ -6,7 +6,7 @@ from functools import partial
 from workbench.tui.text import MUTED, plain, row
 from workbench.tui.widgets.lines import Menu
 
-_NAMES = {"esc": "escape", "→": "right"}
+_NAMES = {"esc": "escape", "→": "right", "⌫": "backspace"}
 
 
 def _name(written: str) -> str:

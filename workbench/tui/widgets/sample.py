@@ -39,13 +39,34 @@ def exchange(sample: Record, limit: int | None = None, unfolded: bool = False) -
     return stack([prompt, plain(heading, MUTED), *thoughts, reply])
 
 
-def _described(sample: Record, brief: bool, unfolded: bool) -> Content:
+def _title(sample: Record) -> Content:
     title = row(plain(sample["role"], HEADING), plain(sample["key"]))
     title += plain(f" · step {sample['step']}", MUTED)
     if sample.get("score") is not None:
         title += plain(f"  score {wording.field(sample['score'])}", "bold $text-accent")
-    if brief:
-        return stack([title, exchange(sample, BRIEF)])
+    return title
+
+
+def _preview(sample: Record, width: int, height: int) -> Content:
+    """A reply gets at least half of the lines. A prompt keeps its two ends, where attacks stand."""
+    lines = max(1, (height - 1) // 2)
+    prompt, room = sample["prompt"], max(8, int(width * (lines - 0.2 * (lines > 1))) - 1)
+    if not continues(sample) and sample["text"]:
+        gap = max(0, len(prompt) - room)
+        cut = range(room // 2, room // 2 + gap)
+        places = [
+            at - (gap - 1) * (at >= cut.stop and gap > 0)
+            for at in sample.get("perturbed", [])
+            if at not in cut
+        ]
+        prompt = prompt[: cut.start] + "…" * bool(gap) + prompt[cut.stop :]
+        sample = sample | {"prompt": prompt.replace("\n", "↵"), "perturbed": places}
+        sample["text"] = " ".join(sample["text"][:BRIEF].split())
+    return stack([_title(sample).truncate(max(width, 1), ellipsis=True), exchange(sample, BRIEF)])
+
+
+def _described(sample: Record, unfolded: bool) -> Content:
+    title = _title(sample)
     fields = {k: wording.value(v) for k, v in sample.items() if k not in _UNLISTED and v != ""}
     long = [(name, text) for name, text in fields.items() if len(text) > SHORT]
     short = [
@@ -63,12 +84,21 @@ class SampleView(Horizontal):
         """A `brief` one leaves the fields out, and keeps the height that it is given."""
         super().__init__()
         self.brief = brief
+        self.samples: tuple[Record | None, ...] = None, None
         self.sides = Block(classes="origin", fixed=brief), Block(fixed=brief)
+
+    def on_resize(self) -> None:
+        if self.brief:
+            self.show(*self.samples)
 
     def compose(self) -> ComposeResult:
         yield from self.sides
 
     def show(self, *samples: Record | None, unfolded: bool = False) -> None:
         """The origin, if there is one, and what was made from it."""
+        self.samples = samples
         for side, sample in zip(self.sides, samples, strict=True):
-            side.show(_described(sample, self.brief, unfolded) if sample else Content())
+            if sample and self.brief:
+                side.show(_preview(sample, self.size.width // 2 - 2, self.size.height))
+            else:
+                side.show(_described(sample, unfolded) if sample else Content())

@@ -1,0 +1,1 @@
+"""Runs as one zip file, to be sent to another workspace."""
