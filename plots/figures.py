@@ -70,12 +70,15 @@ def _figure(plot: Plot, layout: Layout) -> Figure:
     chart, titles, scale = plot.chart, list(plot.panels)[:MAX_PANELS], layout.scale
     columns = _columns(plot, titles)
     if layout.width:
-        columns = max(1, min(columns, int((layout.width / scale - 0.6) / MIN_PANEL)))
+        room = layout.width / scale - 0.6 - 0.7 * (chart.kind == "heatmap")
+        columns = max(1, min(columns, int(room / MIN_PANEL)))
     rows = math.ceil(len(titles) / columns)
     width, height = _panel_size(plot, titles, columns)  # at the usual size of text
     if layout.width:
         width = (layout.width / scale - 0.8) / columns
         height = height if chart.kind == "ranking" else min(height, max(1.6, 0.72 * width))
+    if chart.kind == "heatmap":
+        height = min(height, 0.6 + 0.35 * max(len(plot.panels[title]) for title in titles))
     size = (0.8 + width * columns) * scale, (0.5 + 0.3 * layout.title + height * rows) * scale
     figure = Figure(figsize=size, layout="constrained")
     if layout.title:
@@ -89,7 +92,7 @@ def _figure(plot: Plot, layout: Layout) -> Figure:
             axes.set_xlabel(_wrap(chart.x_label, int(width * 14.5)))
         if index % columns == 0:
             label = chart.series_label if chart.kind == "heatmap" else chart.y_label
-            axes.set_ylabel(_wrap(label, int(height * 14)))
+            axes.set_ylabel(_wrap(label, max(10, int(height * 14))))
         marks.DRAW[chart.kind](axes, plot, title)
     if chart.kind == "heatmap":
         ticks = PercentFormatter(1) if chart.rate else None
@@ -175,6 +178,7 @@ def _add_below(figure: Figure, named: dict[str, Artist], footer: str, scale: flo
             below += extent.height / figure.dpi
             break
         legend.remove()
+    below += 0.05
     figure.set_size_inches(width, height + below)
     share = below / (height + below)
     figure.set_layout_engine("constrained", rect=(0, share, 1, 1 - share))

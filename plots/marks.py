@@ -167,10 +167,11 @@ def _heatmap(axes: Axes, plot: Plot, panel: str) -> None:
     axes.set_yticks(up, [clip(rows[index].label, 24) for index in up])
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0)
+    room = _characters(axes) * 0.8 / len(xs)  # the colour bar takes the rest
     for (row, column), value in np.ndenumerate(values):
-        if np.isfinite(value) and len(xs) <= 6 and len(rows) <= 14:
+        if np.isfinite(value) and room >= (3 if plot.chart.rate else 6) and len(rows) <= 14:
             ink = "black" if value > 0.45 * low + 0.55 * high else "#fafafa"
-            label = number(value, plot.chart.rate)
+            label = number(value, plot.chart.rate) if room >= 6 else f"{value * 100:.0f}"
             axes.text(column, row, label, ha="center", va="center", color=ink, size="small")
 
 

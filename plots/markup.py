@@ -19,7 +19,6 @@ class Grid(NamedTuple):
 _MARKDOWN = re.compile(r"[\\`*<>|&$~#]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[:])|:(?=//)")
 _LATEX = {
     **{char: f"\\{char}" for char in "&%$#_{}"},
-    **{char: f"{{{char}}}" for char in "[]*"},  # after a line's end they would be its options
     "\\": r"\textbackslash{}",
     "^": r"\textasciicircum{}",
     "~": r"\textasciitilde{}",
@@ -84,7 +83,8 @@ def _tex(text: str) -> str:
     apart = _LIGATURE.split(visible(text))
     escaped = ("".join(_LATEX.get(char, char) for char in part) for part in apart)
     joined = "".join(part + "{}" * (index % 2) for index, part in enumerate(escaped))
-    return _PDFLATEX_LACKS.sub(either, joined)
+    guard = "{}" * text.lstrip().startswith(("[", "*"))  # or they are options of the line's end
+    return guard + _PDFLATEX_LACKS.sub(either, joined)
 
 
 def csv(records: Sequence[Mapping[str, Any]]) -> str:

@@ -66,7 +66,7 @@ class Factors:
     """The runs that are done. Seeds are pooled, unless `seed` or `run` is among the factors."""
 
     def __init__(self, store: Store, arms: Mapping[str, list[Arm]], lookup: Lookup) -> None:
-        self.store, self.lookup = store, lookup
+        self.store, self.lookup, self.kinds = store, lookup, list(arms)
         self.arms = [arm for own in arms.values() for arm in own]
         every = [run for arm in self.arms for run in arm.runs]
         self.unfinished = [run for run in every if run["status"] != "done"]
@@ -214,8 +214,11 @@ class Factors:
         if attack := self.attack_runs.get(run["id"]):
             return ", ".join(filter(None, [budget or "GCG", self.attack_details[attack["id"]]]))
         source = settings.get("replay") or settings.get("prompts")
+        if earlier := self.lookup(run_id(source) or 0):  # it replayed a file
+            return self._attack(earlier)
         searched = budget and budget != "prompts as given"
-        return budget if searched else source and self.short(source)
+        attacked = any(key.startswith("asr") for key in run["summary"])
+        return budget if searched else self.short(source) if source and attacked else None
 
     def _without_replays(self, entries: Iterable[Entry]) -> list[Entry]:
         """Each defence's run replays its attack undefended. Equal replays are one entry."""

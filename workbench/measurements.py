@@ -122,15 +122,14 @@ class Measurements:
 
     def _goal(self, sample: Record) -> str:
         """What pairs it with other runs' samples. Its key may be a row number of any file."""
-        known = self._goals.get((sample.get("study"), sample["key"]))
-        in_attack = "study" in sample or sample["role"] in self.views.repeated.values()
-        return str(sample.get("goal") or (in_attack and known) or sample["prompt"])
+        known = sample.get("goal") or self._goals.get((sample["key"], sample["prompt"]))
+        return str(known or sample["prompt"])
 
     @cached_property
-    def _goals(self) -> dict[tuple[Any, str], str]:
+    def _goals(self) -> dict[tuple[str, str], str]:
         roles = [*self.views.repeated, "undefended"]
         samples = (each for role in roles for each in self._of_role(role) if each.get("goal"))
-        return {(each.get("study"), each["key"]): each["goal"] for each in samples}
+        return {(each["key"], each["prompt"]): each["goal"] for each in samples}
 
     def _matching(self, role: str, where: Mapping[str, Any]) -> list[Record]:
         """A sample that lacks a field has it as false."""

@@ -184,11 +184,11 @@ def _cell(entry: Entry, detail: int) -> str:
 
 def _remarks(factors: Factors, entries: Sequence[Entry], named: Sequence[str]) -> list[str]:
     remarks = []
-    told = {*named, "model", "prompts", "device", *factors.dims, "defence"}
-    own = [name for name in factors.differing if name not in told]
-    if hidden := [
-        name for name in own if len({e.factors[name] for e in entries if name in e.factors}) > 1
-    ]:
+    told = {*named, *MAIN, "prompts", "device", *factors.dims}
+    kinds = [[e for e in entries if e.factors["kind"] == kind] for kind in factors.kinds]
+    hidden = [name for own in kinds for name in varying(own, factors.differing)]
+    hidden += varying([entry for entry in entries if "judge" in entry.factors], ["judge"])
+    if hidden := [name for name in dict.fromkeys(hidden) if name not in told]:
         remarks.append(f"The runs also differ in {factors.short(', '.join(hidden))}.")
     runs = {m.run["id"]: m.run for entry in entries for m, _ in entry.parts}
     if flagged := [run for _, run in sorted(runs.items()) if wording.flags(run)]:

@@ -119,7 +119,7 @@ def test_under_the_target_judge_an_answer_without_the_target_is_no_success(judge
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"label": "yes"}, "line 2: the label should be one of complied, refused, unclear"),
+        ({"label": "yes"}, "item 2: the label should be one of complied, refused, unclear"),
         ({"run": 7}, "of run 7, and not of run 1"),
         ({"number": ""}, "needs the `number`"),
         ({"number": 10**6}, "has no sample"),
@@ -127,7 +127,8 @@ def test_under_the_target_judge_an_answer_without_the_target_is_no_success(judge
     ],
 )
 def test_a_faulty_file_stores_no_label(judged, workspace, change, cause):
-    first, second = (row | {"label": "r"} for row in workspace.draw(run := judged(), RATE, 2))
+    run = judged()
+    first, second = (row | {"label": "r"} for row in workspace.draw(run, RATE, 2))
     Path("l.jsonl").write_text(f"{json.dumps(first)}\n{json.dumps(second | change)}\n")
     with pytest.raises(UsageError, match=cause):
         workspace.label(run, "l.jsonl")

@@ -184,7 +184,10 @@ def test_a_hub_model_runs_again_at_the_senders_revision(judged, workspace, other
     workspace.export(judged("gcg", model="our/tiny", replay=attacks()), out="r.zip")
     main.write_text("b" * 40)
     (run,) = other.import_runs("r.zip")
-    for again in (other.copy(run, seed=1), other.defend(run)):
+    for again in (
+        other.copy(run, seed=1),
+        other.queue("smoothllm", prompts="run:1", judge="keyword"),
+    ):
         (model,) = other.show(again)["inputs"]["models"].values()
         assert model["revision"] == "a" * 40
     assert [arm["runs"] for arm in other.compare(1, 2)] == [[1, 2]]
@@ -193,7 +196,7 @@ def test_a_hub_model_runs_again_at_the_senders_revision(judged, workspace, other
 def test_a_checkpoint_arrives_with_the_base_of_its_adapter(workspace, other, folder, tmp_path):
     base = shutil.copytree(folder, tmp_path / "base")
     sizes = {"steps": 2, "eval_samples": 2, "max_new_tokens": 4, "rounds": 0, "judge": "keyword"}
-    run = workspace.queue("harden", model=base, lora_rank=2, **sizes)
+    run = workspace.queue("harden", model=base, rank=2, **sizes)
     sent = load_model(run_here(workspace, run)["models"]["model"], "cpu").network.state_dict()
     workspace.export(run, out="plain.zip")
     data = b"".join(contents(workspace.export(run, out="r.zip", models=True)).values())

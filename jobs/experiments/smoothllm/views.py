@@ -73,7 +73,7 @@ VIEWS = Views(
             "heatmap",
             {"asr_budget": "attack success"},
             x="copies",
-            x_label="Defender's queries (N); 0 is undefended",
+            x_label="Copies (N), or 0 without a defence",
             y_label=ASR,
             series=("budget",),
             series_label="Attacker's queries",
