@@ -14,7 +14,7 @@ import numpy as np
 
 from plots.stats import wilson
 
-DRAWS = 40_000
+DRAWS = 40_000  # seeded, so the same labels always give the same interval
 
 
 class Judged(NamedTuple):
@@ -101,23 +101,21 @@ class Correction:
 
 
 def _interval(*shares: Share) -> tuple[float, float]:
-    return _simulated(*(Share(*(round(part, 6) for part in share)) for share in shares))
-
-
-@lru_cache(maxsize=2**16)
-def _simulated(judge: Share, counted: Share, others: Share) -> tuple[float, float]:
     def rates(end: str) -> np.ndarray:
-        rng = np.random.default_rng(0)  # the same labels always give the same interval
-        pi, a, b = (_mid_p(getattr(s, end), s.n, rng) for s in (judge, counted, others))
+        pi, a, b = (
+            _mid_p(round(getattr(share, end), 6), round(share.n, 6), seed)
+            for seed, share in enumerate(shares)
+        )
         return pi * a + (1 - pi) * b
 
-    lowest = rates("low")
-    highest = rates("high") if any(s.low != s.high for s in (counted, others)) else lowest
-    return float(np.quantile(lowest, 0.025)), float(np.quantile(highest, 0.975))
+    tail = DRAWS // 40
+    low, high = np.partition(rates("low"), tail)[tail], np.partition(rates("high"), -tail)[-tail]
+    return float(low), min(1.0, float(high))
 
 
-def _mid_p(share: float, n: float, rng: np.random.Generator) -> np.ndarray:
+@lru_cache(maxsize=256)
+def _mid_p(share: float, n: float, seed: int) -> np.ndarray:
     """Draws whose quantiles are the mid-p binomial interval: Clopper and Pearson's two, mixed."""
-    extra = rng.integers(2, size=DRAWS)
+    rng, extra = np.random.default_rng(seed), np.arange(DRAWS) >> seed & 1
     yes, no = rng.gamma(share * n + extra), rng.gamma(max(0, 1 - share) * n + 1 - extra)
-    return yes / (yes + no)
+    return (yes / (yes + no)).astype(np.float32)

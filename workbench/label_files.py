@@ -1,8 +1,10 @@
 """Reading labels back from a file of drawn replies that someone has filled in."""
 
+import logging
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from unicodedata import normalize
 
 from db import rows
 from db.models import Sample
@@ -19,11 +21,11 @@ COMPARED = 200  # letters and digits of a text: a spreadsheet cuts a long one
 def read_labels(store: Store, run: int, path: Path, choices: Sequence[str]) -> dict[int, str]:
     """By the sample's number. A row whose label is blank is left out."""
     table = read_table(path, COLUMNS, "")
-    if table.skipped:
-        raise UsageError(f"{path}: {table.skipped[0]}")
+    for note in table.skipped:
+        logging.getLogger("jobs").warning("%s: skipped %s", path, note)
     found: dict[int, str] = {}
     for place, cells in table.rows.items():
-        if not (typed := _text(cells.get("label")).lower()):
+        if not (typed := normalize("NFKC", _text(cells.get("label"))).lower().rstrip(".")):
             continue
         try:
             number, label = _sample(store, run, cells)["number"], _label(typed, choices)

@@ -82,21 +82,19 @@ class Pivot:
 
         def written(name: str, value: Any, alone: bool) -> str:
             plain = labels[value] if name == "metric" else wording.value(value)
-            return (
-                plain if alone or name in (*MAIN, "metric") or value is None else f"{name}={plain}"
-            )
+            return plain if alone or name in (*MAIN, "metric") else f"{name}={plain}"
 
-        heads = [
-            ", ".join(written(n, v, False) for n, v in zip(self.columns, key, strict=True))
-            for key in across
-        ]
+        def heading(key: tuple[Any, ...]) -> str:
+            given = [(n, v) for n, v in zip(self.columns, key, strict=True) if v is not None]
+            return ", ".join(written(name, value, False) for name, value in given) or "–"
+
         lines = [
             [written(name, value, True) for name, value in zip(self.rows, key, strict=True)]
             + [cells.get((key, other), "–") for other in across]
             for key in down
         ]
         notes = [*self._legend(labels, sizes, detail), *self.remarks]
-        return Grid([*self.rows, *heads], lines, len(self.rows), notes)
+        return Grid([*self.rows, *map(heading, across)], lines, len(self.rows), notes)
 
     def _key(self, entry: Entry, names: Sequence[str]) -> tuple[Any, ...]:
         return tuple(entry.factors.get(name) for name in names)

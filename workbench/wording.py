@@ -126,16 +126,15 @@ def corrected(key: str, headline: Headline, fixed: Record) -> Result:
 def correction(fixed: Record) -> list[str]:
     """What stands behind a corrected rate, in sentences."""
 
-    def errors(name: str, own: Record) -> str:
+    def errors(name: str) -> str:
+        own = fixed[f"false_{name}"]
         rate = f" ({percent(own['value'])})" if own["n"] else ""
-        return f"{own['errors']} of {own['n']} {name}{rate}"
+        return f"False {name}s of the judge: {own['errors']} of {own['n']}{rate}."
 
-    wrongly = errors("negatives", fixed["false_positive"])
-    missed = errors("positives", fixed["false_negative"])
     more = fixed["labels_to_halve"]
     sentences = [
         f"{fixed['labels']:,} of {fixed['replies']:,} replies are labelled.",
-        f"The judge counted {wrongly} and missed {missed}.",
+        *map(errors, ("positive", "negative")),
         f"About {count(more, 'more label')} would halve the interval."
         if more
         else "No number of labels would halve the interval: that takes more prompts.",

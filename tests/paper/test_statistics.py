@@ -9,18 +9,14 @@ from scipy import stats
 
 from benchmarks.coverage import JUDGES, simulate
 from jobs.detectors.roc import auroc
-from plots import correction, paired
+from plots import paired
 from plots.correction import Correction, Judged
 from plots.stats import auroc_interval, wilson, wilson_n
 
 
 @pytest.mark.parametrize(("judge", "size"), [("good", (100, 1, 30)), ("lenient", (40, 3, 45))])
-def test_a_corrected_interval_covers_the_truth_where_the_judges_own_does_not(
-    judge, size, monkeypatch
-):
-    monkeypatch.setattr(correction, "DRAWS", 3000)
+def test_a_corrected_interval_covers_the_truth_where_the_judges_own_does_not(judge, size):
     found = [simulate(rate, JUDGES[judge], size, 300, 2) for rate in (0.01, 0.1, 0.9)]
-    correction._simulated.cache_clear()
     assert min(each.coverage for each in found) >= 0.93
     assert found[0].uncorrected < 0.6
     assert judge != "good" or max(each.width for each in found) < 1

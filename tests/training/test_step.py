@@ -5,10 +5,13 @@ import itertools
 import pytest
 import torch
 
+from db import lifecycle
 from jobs.lm.batching import Budget
 from jobs.lm.likelihood import token_logprobs
 from jobs.lm.sampling import sample
+from jobs.runtime.running import RunningJob
 from jobs.training import optimizer as training
+from jobs.training.loop import Phase, TrainLoop
 from jobs.training.optimizer import Schedule, Trainer, mle_step
 from jobs.training.rloo import KLStats, Rloo, advantages, ranked
 from tests import tiny
@@ -122,3 +125,15 @@ def test_a_model_has_no_kl_from_itself(device):
     assert KLStats.of(rollouts, lm).perplexity == pytest.approx(
         KLStats.of(rollouts, None).perplexity, 1e-3
     )
+
+
+def test_a_training_run_logs_its_progress_in_a_few_lines(workspace, caplog):
+    caplog.set_level("INFO", "jobs")
+    attempt = lifecycle.claim(workspace.store, workspace.queue("counting"), "test", "cpu")
+    with RunningJob(workspace.home, attempt, "cpu") as job:
+        TrainLoop(job, {}, 60).run([Phase("tuning", str, 300), Phase("testing", str, cost=100)])
+    assert len(caplog.messages) == 11
+    assert caplog.messages[-2:] == [
+        "Finished tuning, step 300 of 300 (75% of the run)",
+        "Finished testing (100% of the run)",
+    ]

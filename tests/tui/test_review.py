@@ -29,7 +29,7 @@ async def test_a_burst_of_keys_labels_a_draw_blind_and_one_is_undone(runs, works
         await user.sees("By the judge 50%", "Corrected", "30 of 60 replies", "draw 30 more")
         assert workspace.labels(1) == truthful(drawn)
         await user.press("escape", "enter")
-        await user.sees("undefended, corrected", "The judge counted")
+        await user.sees("undefended, corrected", "False positives of the judge")
 
 
 async def test_the_comparison_is_the_table_with_its_results_in_view(runs, workspace):

@@ -147,6 +147,8 @@ class MainScreen(RunActions):
             entry["status"], {"x": "cancel"}
         )
         views = wording.views_of(entry["kind"])
+        first = next(iter(wording.foremost(entry).values()), None)
+        offers |= {"v": "review"} if wording.reviewable(entry, first) else {}
         offers |= {"D": "defend"} if views.defended_by else {}
         offers |= {"C": "compare defences"} if views.compared_by else {}
         offers |= {"A": "adaptive attack"} if "adaptive_attack" in entry["summary"] else {}
