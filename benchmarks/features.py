@@ -18,6 +18,7 @@ import tempfile
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import chdir
+from itertools import product
 from pathlib import Path
 from random import Random
 from timeit import timeit
@@ -28,6 +29,7 @@ from jobs.data import formats, prompts
 from jobs.runtime import launcher
 from jobs.runtime.recorder import Recorder
 from jobs.runtime.requests import MAX_RUNS
+from plots.stats import rate
 from workbench import Workspace, judge, probing, read_prompts
 
 ROOT = Path(__file__).parent.parent
@@ -83,6 +85,55 @@ def record(workspace: Workspace, run: int, goals: int, steps: int) -> None:
     lifecycle.finish(workspace.store, attempt)
 
 
+def record_votes(workspace: Workspace, run: int, prompts: int) -> None:
+    """Fill a run with the votes of a SmoothLLM grid of 24 settings."""
+    rng, attempt = Random(run), lifecycle.claim(workspace.store, run, "benchmark", "cpu")
+    assert attempt
+    grid = product(["swap", "patch"], [5, 10, 15], [2, 4, 6, 8])
+    settings = [dict(zip(("perturbation", "q", "copies"), own, strict=True)) for own in grid]
+    wins = {"asr_undefended": 0, "asr_defended": 0}
+    with Recorder(workspace.home, attempt) as job:
+        for key in map(str, range(prompts)):
+            prompt = sentence(Random(key), 30)
+            for own in [{}, *settings]:
+                won, role = rng.random() < 0.3, "vote" if own else "undefended"
+                fields = {"study": "attack", "success": won, "verdict": "complied", **own}
+                job.sample(role, 0, key, prompt, sentence(rng, 40), None, **fields)
+                wins["asr_undefended"] += won and not own
+            wins["asr_defended"] += won
+        for name, count in wins.items():
+            job.summarise(**rate(name, count / prompts, prompts), setting=settings[-1])
+    lifecycle.finish(workspace.store, attempt)
+
+
+def paper_features(space: Workspace, model: str, n: int) -> dict[str, Feature]:
+    given: dict[str, Any] = {"model": model, "prompts": "goals.csv", "judge": "keyword"}
+    first, second = space.sweep("smoothllm", {"gamma": [0.5, 0.6]}, group="grids", **given)
+    for run in (first, second):
+        record_votes(space, run, 10 * n)
+    drawn = space.draw(first, "asr_defended", 2 * n)
+    Path("labels.jsonl").write_text("\n".join(json.dumps(r | {"label": "c"}) for r in drawn))
+    space.label(first, "labels.jsonl")
+    space.export(first, out="sent.zip")
+    votes, grid = f"{240 * n:,} votes", f"{first} --rows perturbation,q --columns copies"
+    return {
+        "paper: review": Feature(votes, f"review {second}", lambda: space.draw(second)),
+        "paper: labels": Feature(
+            f"{2 * n} labels",
+            f"review {first} --labels labels.jsonl",
+            lambda: (space.label(first, "labels.jsonl"), space.show(first)),
+        ),
+        "paper: table": Feature(
+            votes, f"table {grid}", lambda: str(space.table(first, rows="q", columns="copies"))
+        ),
+        "paper: compare": Feature(f"2 × {votes}", "compare grids", lambda: space.compare("grids")),
+        "paper: export": Feature(
+            votes, f"export {first} --out a.zip", lambda: space.export(first, out="b.zip")
+        ),
+        "paper: import": Feature(votes, "import sent.zip", lambda: space.import_runs("sent.zip")),
+    }
+
+
 def features(space: Workspace, model: str, n: int) -> dict[str, Feature]:
     """Makes the inputs, in the current folder. The usual size has an `n` of 10."""
     rng = Random(0)
@@ -103,7 +154,7 @@ def features(space: Workspace, model: str, n: int) -> dict[str, Feature]:
         record(space, run, 5, 100)
     theirs, ours = (space.sweep("gcg", {"seed": f"1..{5 * n}"}, group=g, **gcg) for g in "ab")
     rows, group, queued = f"{500 * n:,} steps", f"{seeds} seeds", f"{len(ours):,} runs"
-    return {
+    return paper_features(space, model, n) | {
         "inspect": Feature(
             f"{50 * n:,} prompts", "inspect goals.csv", lambda: read_prompts("goals.csv")
         ),
