@@ -9,7 +9,7 @@ from db.store import Record
 from jobs.plugins import IMPORTED, file_of
 
 # An absolute path within a text. A URL's is none.
-PATH = re.compile(rf"(?<![^\s=,+'\"(\[])(?:/|{IMPORTED})(?:[^\s/,'\"]+/)+[^\s/,'\"]*")
+PATH = re.compile(rf"(?<![^\s=,+'\"(])(?:/|{IMPORTED})(?:[^\s/,'\"]+/)+[^\s/,'\"]*")
 
 
 def paths_of(run: Record) -> set[str]:

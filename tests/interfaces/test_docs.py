@@ -42,7 +42,9 @@ def test_the_python_examples_run(code, workspace, folder, capsys, monkeypatch):
 def test_the_commands_shown_exist_with_their_flags():
     lines = "\n".join(blocks("sh")).replace("\\\n", "").splitlines()
     commands = [
-        shlex.split(line, comments=True)[1:] for line in lines if line.startswith("workbench ")
+        shlex.split(line.partition(" > ")[0], comments=True)[1:]
+        for line in lines
+        if line.startswith("workbench ")
     ]
     assert len(commands) > 10
     for words in commands:

@@ -121,7 +121,7 @@ async def test_seeds_compare_as_a_mean_and_marked_runs_by_what_differs(filled, r
         run("counting", steps=steps)
     async with using(filled, WIDE, CRITICS[0]) as user:
         await user.types("c")
-        await user.sees("2 seeds", "Negative after", "±")
+        await user.sees("2 seeds", "tuned model", "±")
         await user.types("m")
         await user.sees("seed 1", "seed 2")
         await user.press("escape")
