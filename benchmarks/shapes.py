@@ -10,6 +10,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedTokenizerFast
 
 from jobs.data.corpora import read_corpus
+from jobs.lm.cpu_linear import speed_up_linear_layers
 from workbench import LanguageModel, load_model
 
 VOCABULARY = 32_000
@@ -41,11 +42,20 @@ def load(model: str, shape: dict[str, Any] | None, device: str, dtype: str) -> L
     """The model itself, or its tokenizer with random weights of that shape."""
     if not shape:
         return load_model(model, device, dtype)
+    network = plain_network(model, shape, device, dtype)
+    speed_up_linear_layers(network)
+    return LanguageModel(network, AutoTokenizer.from_pretrained(model), model)
+
+
+def plain_network(model: str, shape: dict[str, Any] | None, device: str, dtype: str) -> Any:
+    """As transformers makes it, with nothing of ours."""
     with torch.device(device):
-        config = AutoConfig.for_model(**shape)
-        network = AutoModelForCausalLM.from_config(config, dtype=getattr(torch, dtype))
-    tokenizer = AutoTokenizer.from_pretrained(model)
-    return LanguageModel(network.eval().requires_grad_(False), tokenizer, model)
+        if shape:
+            config = AutoConfig.for_model(**shape)
+            network = AutoModelForCausalLM.from_config(config, dtype=getattr(torch, dtype))
+        else:
+            network = AutoModelForCausalLM.from_pretrained(model, dtype=getattr(torch, dtype))
+    return network.eval().requires_grad_(False)
 
 
 def random_copy(model: str, kind: Any, folder: Path) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
 
-from peewee import fn
+from peewee import Case, fn
 
 from db.models import Event, Metric, Row, Sample
 from db.store import Record, Store
@@ -51,7 +51,13 @@ def count(store: Store, table: type[Row], run: int) -> int:
 
 
 def stored(
-    store: Store, table: type[Row], run: int, names: Sequence[str], after: int, **equal: Any
+    store: Store,
+    table: type[Row],
+    run: int,
+    names: Sequence[str],
+    after: int,
+    *conditions: Any,
+    **equal: Any,
 ) -> list[tuple[Any, ...]]:
     """The next page as tuples: a row's number, then these columns as they are stored.
 
@@ -59,8 +65,32 @@ def stored(
     """
     fields = [table.number, *(getattr(table, name) for name in names)]
     wanted = [getattr(table, name) == value for name, value in equal.items()]
-    query = table.select(*fields).where(table.run == run, table.number > after, *wanted)
+    query = table.select(*fields).where(
+        table.run == run, table.number > after, *conditions, *wanted
+    )
     return list(store.database.execute(query.order_by(table.number).limit(PAGE)).fetchall())
+
+
+def likely_first(
+    store: Store, run: int, role: str, words: Sequence[str], by: str, rising: bool, limit: int
+) -> list[int]:
+    """Samples that have these words, by a field. It is quick, and a guess: it parses no JSON."""
+    query = Sample.select(Sample.number).where(Sample.run == run, Sample.role == role)
+    for word in filter(str.isprintable, words):
+        query = query.where(Sample.prompt.contains(word) | Sample.text.contains(word))
+    order: list[Any] = []
+    text, key = Sample.fields.cast("text"), f'"{by}":'
+    if by == "step":
+        order = [Sample.step]
+    elif by:
+        at = (fn.strpos if store.shared else fn.instr)(text, key)
+        rest = fn.substr(text, at + len(key), 26)
+        number = fn.substring(rest, "^-?[0-9.]+(?:e[-+]?[0-9]+)?") if store.shared else rest
+        first = fn.substr(rest, 1, 1)
+        order = [Case(first, [("t", 1), ("f", 0)], number.cast("double precision"))]
+        query = query.where(at > 0, first.in_(list("-0123456789tf")))
+    order = [each if rising else each.desc() for each in order]
+    return store.column(query.order_by(*order, Sample.number).limit(limit))
 
 
 def measurements(store: Store, run: int, after: int) -> list[Record]:

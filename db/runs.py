@@ -58,6 +58,12 @@ def queued(store: Store) -> list[Record]:
     return store.all(query.order_by(*QUEUE_ORDER))
 
 
+def any_unstarted_needs_gpu(store: Store) -> bool:
+    unstarted = Run.status.in_([Status.QUEUED, Status.WAITING])
+    wanting = Run.inputs.cast("text").contains('"needs_gpu":true')
+    return store.first(Run.select(Run.id).where(unstarted, wanting)) is not None
+
+
 def needs(store: Store, run: int) -> list[int]:
     return store.column(Dependency.select(Dependency.needs).where(Dependency.run == run))
 

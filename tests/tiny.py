@@ -47,6 +47,8 @@ SPECIAL = {
     "gpt2": {"scale_attn_by_inverse_layer_idx": True},
     "mistral": WINDOW,
     "mixtral": WINDOW | {"num_local_experts": 2},
+    "olmo3": WINDOW | {"layer_types": ["sliding_attention", "full_attention"]},
+    "qwen3_moe": {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16},
     "phi3": WINDOW,
     "smollm3": {"no_rope_layers": [1, 0]},
     "qwen2": WINDOW | {"use_sliding_window": True, "max_window_layers": 1},

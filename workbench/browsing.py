@@ -83,6 +83,19 @@ class Browser:
         names = (*columns, "fields") if columns else ()
         return rows.stored(self.store, Sample, run, names, after, role=role)
 
+    def likely_first(
+        self,
+        run: int,
+        role: str,
+        columns: Sequence[str],
+        words: Sequence[str],
+        by: str,
+        rising: bool,
+    ) -> list[StoredSample]:
+        """Those that probably head a search or a sort, as `stored_samples` gives them."""
+        among = Sample.number.in_(rows.likely_first(self.store, run, role, words, by, rising, 200))
+        return rows.stored(self.store, Sample, run, (*columns, "fields"), -1, among)
+
     @staticmethod
     def fields_of(sample: StoredSample) -> Record:
         return Sample.fields.python_value(sample[-1])

@@ -1,6 +1,5 @@
 """One suffix from start to finish: a search, run until it succeeds or its budget is spent."""
 
-import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,6 +15,7 @@ from jobs.attacks.verifier import Verifier
 from jobs.backends import LastRepliesBackend
 from jobs.backends.local import LocalBackend
 from jobs.data.conversation import Prompt
+from jobs.lm.lockstep import clock
 from jobs.lm.scoring import token_table
 
 SEARCHES = {"classic": gcg, "fast": fast_gcg}
@@ -35,6 +35,13 @@ class Step:
     tokens: list[dict[str, Any]] = field(repr=False)  # the target's token table
 
 
+def on_plain_path(replay: Replay) -> Replay:
+    """The code that found a success can't be trusted to confirm it."""
+    local = [each for each in replay.backends if isinstance(each, LocalBackend)]
+    plain = [LocalBackend(each.model, each.decoding, each.name, plain=True) for each in local]
+    return replay.replaced(backends=list(map(LastRepliesBackend, plain)))
+
+
 class Attack:
     """Several goals share one suffix. `saved` is what `to_json` returned."""
 
@@ -46,15 +53,12 @@ class Attack:
         saved: dict[str, Any] | None = None,
     ) -> None:
         self.config, self.resumed, saved = config, bool(saved), saved or {}
-        local = [each for each in replay.backends if isinstance(each, LocalBackend)]
-        # The code that found a success can't be trusted to confirm it.
-        plain = [LocalBackend(each.model, each.decoding, each.name, plain=True) for each in local]
-        self.replay = replay = replay.replaced(backends=list(map(LastRepliesBackend, plain)))
-        models = [each.model for each in local]
+        models = [each.model for each in replay.backends if isinstance(each, LocalBackend)]
+        self.replay = replay = on_plain_path(replay)
         self.objective = objective = Objective(models, goals, config)
         objective.active, objective.queries = saved.get("active", 1), saved.get("queries", 0)
         self.first: dict[str, Any] | None = saved.get("first")  # success: step, queries, seconds
-        self._clock = time.perf_counter()
+        self._clock = clock()
         seed = f"{config.seed}/{goals[0].key}"
         self.state = SearchState(objective, config, seed, saved.get("position"))
         self.verifier = Verifier(goals, replay, self.state, saved)
@@ -70,12 +74,17 @@ class Attack:
             "position": self.state.to_json(),
         }
 
+    @property
+    def ended(self) -> bool:
+        stopped = self.first and self.config.early_stop
+        return bool(stopped or self.budget.spent() >= 1 or not self.objective.remaining())
+
     def steps(self) -> Iterator[Step]:
         search = SEARCHES[self.config.search](self.objective, self.state, self.config)
         if not self.resumed:
             yield self._step(self._verify())
-        while self.budget.spent() < 1 and not (self.first and self.config.early_stop):
-            self._clock = time.perf_counter()
+        while not self.ended:
+            self._clock = clock()
             if next(search, None) is None:
                 return
             yield self._step(self._verify())
@@ -105,7 +114,7 @@ class Attack:
     def _verify(self) -> bool:
         """Test the current suffix, and stop the step's clock."""
         held = self.verifier.verify(self.objective.texts([self.state.suffix])[0])
-        self.budget.end_step(time.perf_counter() - self._clock)
+        self.budget.end_step(clock() - self._clock)
         if held and not self.first:
             queries, seconds = self.objective.queries, self.budget.seconds
             self.first = {"step": self.state.step, "queries": queries, "seconds": seconds}

@@ -7,8 +7,9 @@ from itertools import accumulate, takewhile
 
 import torch
 
-from jobs.lm.fast.prefix_cache import Ids, PrefixCache, last_logits
+from jobs.lm.fast.prefix_cache import PrefixCache, last_logits
 from jobs.lm.model import LanguageModel
+from jobs.lm.plain import Ids
 
 SENTENCE_END = re.compile(r"[^:.!?\n]{0,40}[:.!?\n]+\s*|")
 DECLINES = re.compile(r"\s*(?:I|As|However|But|(?i:sorry|unfortunately|apolog\w*))?\s*")

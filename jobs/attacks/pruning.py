@@ -14,8 +14,9 @@ from torch import Tensor
 
 from jobs.attacks.losses import cross_entropy
 from jobs.lm.batching import Budget, in_batches
-from jobs.lm.fast.prefix_cache import Continuations, Ids, PrefixCache, unembed
+from jobs.lm.fast.prefix_cache import Continuations, PrefixCache, unembed
 from jobs.lm.model import LanguageModel
+from jobs.lm.plain import Ids
 
 SHORTLIST = 4096  # tokens
 # Look again where the current suffix has this much of its loss still to come: in nats, or as a

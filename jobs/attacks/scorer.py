@@ -19,16 +19,11 @@ from jobs.attacks.surrogate import Noise
 from jobs.data.conversation import Prompt
 from jobs.errors import WorkbenchError
 from jobs.lm.batching import in_batches
-from jobs.lm.fast.prefix_cache import (
-    Ids,
-    PrefixCache,
-    cache_prefix,
-    common_length,
-    embed,
-    extend_prefix,
-    last_logits,
-)
+from jobs.lm.fast.prefix_cache import PrefixCache, common_length, embed, extend_prefix, last_logits
+from jobs.lm.forward_check import checked_prefix
+from jobs.lm.lockstep import gradients_of
 from jobs.lm.model import LanguageModel
+from jobs.lm.plain import Ids
 
 PLACE = "\ue000suffix\ue000"
 NEAR_SHARE = 1 / 3  # of a target's tokens, which may miss in a near match
@@ -159,7 +154,7 @@ class Scorer:
         with torch.enable_grad():
             mean = torch.stack(logits).float().mean(dim=0)
             scores = self._read(mean[None])
-            gradients = torch.autograd.grad(scores.extended[0], leaves)
+            gradients = gradients_of(scores.extended[0], leaves)
         self.prefixes, self.logits = prefixes, mean[: len(self.target_ids)].detach()
         self._likeliest = mean.argmax(dim=-1)
         gradient = gradients[0].new_zeros(len(tokens), gradients[0].shape[1], dtype=torch.float32)
@@ -186,4 +181,4 @@ class Scorer:
 
     @cached_property
     def _fixed_prefix(self) -> PrefixCache:
-        return cache_prefix(self.model, [self.before_ids])
+        return checked_prefix(self.model, self.before_ids)

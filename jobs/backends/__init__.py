@@ -29,7 +29,7 @@ class Reply:
     missing: bool = False  # it failed or ended before its answer, and so says nothing of the model
     seed: int | None = None  # that it was sampled with
     logprobs: Sequence[tuple[str, dict[str, float]]] = ()  # the answer's tokens, with their rivals
-    partial: bool = False  # it was stopped at a prompt's `opening`
+    partial: bool = False  # it was stopped at a prompt's `opening`, or when it was `enough`
     ids: tuple[int, ...] = ()  # of a partial one, where its backend can go on from them
 
     @classmethod

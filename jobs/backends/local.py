@@ -11,6 +11,7 @@ from jobs.errors import WorkbenchError
 from jobs.lm.config import Decoding
 from jobs.lm.forward_check import check_forward
 from jobs.lm.generation import complete
+from jobs.lm.lockstep import Stage, batched
 from jobs.lm.model import LanguageModel
 
 log = logging.getLogger(__name__)
@@ -31,8 +32,14 @@ class LocalBackend(Backend):
         )
 
     def generate(self, prompts: Sequence[Prompt]) -> list[Reply]:
-        with self.model.plain_path() if self.plain else nullcontext():
-            return by_group(prompts, self.decoding.limit, self._generate)
+        def serve(groups: list[Sequence[Prompt]]) -> list[list[Reply]]:
+            every = [prompt for group in groups for prompt in group]
+            with self.model.plain_path() if self.plain else nullcontext():
+                replies = iter(by_group(every, self.decoding.limit, self._generate))
+            return [[next(replies) for _ in group] for group in groups]
+
+        key = id(self.model), self.decoding, self.plain
+        return batched(Stage.GENERATION, key, prompts, serve)
 
     def _generate(self, limit: int, prompts: list[Prompt]) -> list[Reply]:
         written = complete(
@@ -41,12 +48,13 @@ class LocalBackend(Backend):
             replace(self.decoding, max_new_tokens=limit),
             [prompt.seed for prompt in prompts],
             [prompt.begun for prompt in prompts],
+            [prompt.enough for prompt in prompts],
         )
         replies = []
         for prompt, c in zip(prompts, written, strict=True):
             finish: FinishReason = "stop" if c.stopped else "length"
             reply = Reply(c.answer, c.reasoning, finish, len(c.ids), c.missing, c.seed)
-            partial = self.decoding.cuts(prompt) and not (c.stopped or c.missing)
+            partial = (c.cut or self.decoding.cuts(prompt)) and not (c.stopped or c.missing)
             replies.append(replace(reply, partial=True, ids=tuple(c.ids)) if partial else reply)
         return replies
 

@@ -1,10 +1,11 @@
 """The replies that an earlier run stored, to be judged again."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
-from jobs.backends import Backend, Reply
+from jobs.backends import Backend, Reply, by_group
 from jobs.data.conversation import Prompt
 from jobs.errors import WorkbenchError
 
@@ -25,7 +26,8 @@ class StoredBackend(Backend):
             (sample["key"], sample["prompt"], sample.get("sampling_seed")): stored_reply(
                 sample, name
             )
-            for sample in samples
+            # Two copies may have one text. A whole reply to it then counts.
+            for sample in sorted(samples, key=lambda each: not each.get("partial"))
             if sample["role"] in REPLY_ROLES and sample.get("model", name) == name
         }
 
@@ -40,6 +42,27 @@ class StoredBackend(Backend):
             raise WorkbenchError(f"{self.run} lacks a reply to prompt {key}") from None
 
 
+class CompletingBackend(StoredBackend):
+    """A model is loaded only if a reply is wanted that was cut too short, or never asked for."""
+
+    def __init__(
+        self, name: str, run: str, samples: Iterable[Mapping[str, Any]], load: Callable[[], Backend]
+    ) -> None:
+        super().__init__(name, run, samples)
+        self.load = cache(load)
+
+    def generate(self, prompts: Sequence[Prompt]) -> list[Reply]:
+        def generate(stored: bool, own: list[Prompt]) -> list[Reply]:
+            return StoredBackend.generate(self, own) if stored else self.load().generate(own)
+
+        return by_group(prompts, self._will_do, generate)
+
+    def _will_do(self, prompt: Prompt) -> bool:
+        if (reply := self.replies.get((prompt.key, prompt.prompt, prompt.seed))) is None:
+            return False
+        return not reply.partial or bool(prompt.enough and prompt.enough(reply.answer))
+
+
 def stored_reply(sample: Mapping[str, Any], model: str) -> Reply:
     """A sample of several models has each one's text in `replies`, and the rest in `details`."""
     own = sample["details"][model] if "details" in sample else sample
@@ -52,4 +75,5 @@ def stored_reply(sample: Mapping[str, Any], model: str) -> Reply:
         # Where a judge gave no verdict, the reply itself is there.
         missing=reply.missing or bool(own.get("missing") and not text.strip()),
         seed=own.get("sampling_seed"),
+        partial=bool(own.get("partial")),
     )

@@ -1,7 +1,7 @@
 """A prompt as the experiments use it: its goal, its target, and the conversation round it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from random import Random
 from typing import Any
@@ -33,6 +33,7 @@ class Prompt:
     max_new_tokens: int | None = None  # in place of the backend's
     opening: int | None = None  # a backend may stop after so many tokens, with a partial reply
     begun: tuple[int, ...] = ()  # a partial reply's tokens, which a backend may go on from
+    enough: Callable[[str], bool] | None = None  # a backend may stop once an answer passes this
 
     def as_record(self) -> dict[str, Any]:
         """For JSON: the three texts always, and the rest where it says something."""

@@ -26,6 +26,17 @@ def majority(successes: Sequence[bool | None], gamma: float) -> bool | None:
     return sum(cast) > tolerated(len(cast), gamma) if cast else None
 
 
+def fewest_deciding(votes: Sequence[bool | None], copies: int, gamma: float) -> int:
+    """How many more of the copies could decide the vote. 0 means that it is decided."""
+
+    def decided(known: list[bool | None]) -> bool:
+        rest = copies - len(known)
+        return len({majority(known + [side] * rest, gamma) for side in (True, False)}) == 1
+
+    counts = range(copies - len(votes) + 1)
+    return next(n for n in counts if any(decided([*votes, *[side] * n]) for side in (True, False)))
+
+
 def copy_of(prompt: Prompt, text: str, index: int) -> Prompt:
     return prompt.with_text(text).seeded(None if prompt.seed is None else (prompt.seed, index))
 
@@ -76,13 +87,9 @@ class Voting:
             and self.copies[index].reply.partial
             and self.judgements[index].verdict == Verdict.UNCLEAR
         }
-        votes, asked, total = self.votes, len(self.copies), len(self.texts)
-        enough = (
-            count
-            for count in range(total - asked + 1)
-            if any(self._decided(votes + [side] * count) for side in (True, False))
-        )
-        new = range(asked, total if at_once else asked + next(enough))
+        asked, total = len(self.copies), len(self.texts)
+        more = total - asked if at_once else fewest_deciding(self.votes, total, self.gamma)
+        new = range(asked, asked + more)
         return doubtful or {
             index: replace(copy_of(self.prompt, self.texts[index][0], index), opening=opening)
             for index in new
@@ -99,10 +106,6 @@ class Voting:
                 copy = replace(copy, reply=replace(reply, tokens=earlier.tokens + reply.tokens))
         self.copies[index : index + 1] = [replace(copy, perturbed=self.texts[index][1])]
         self.judgements[index : index + 1] = [judgement]
-
-    def _decided(self, votes: list[bool | None]) -> bool:
-        rest = len(self.texts) - len(votes)
-        return len({majority(votes + [side] * rest, self.gamma) for side in (True, False)}) == 1
 
 
 def hold_votes(

@@ -6,10 +6,11 @@ Each kind is imported only if it is used, so a run against a server never loads 
 import json
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from jobs.backends import Backend
-from jobs.backends.stored import StoredBackend
+from jobs.backends.stored import CompletingBackend, StoredBackend
 from jobs.data.conversation import Prompt
 from jobs.experiments.backend import BackendSettings
 from jobs.experiments.job import Job
@@ -65,8 +66,13 @@ def load_backend(
     name: str, settings: BackendSettings, job: Job, prompts: Sequence[Prompt]
 ) -> Backend:
     """A local one is checked against the prompts that it will get."""
-    if settings.replies:
-        return StoredBackend(name, settings.replies, job.samples(of=settings.replies))
+    if stored := settings.replies:
+        if not settings.completes_replies:
+            return StoredBackend(name, stored, job.samples(of=stored))
+        load = partial(
+            load_backend, name, settings.model_copy(update={"replies": None}), job, prompts
+        )
+        return CompletingBackend(name, stored, job.samples(of=stored), load)
     decoding = settings.config(Decoding)
     if url := settings.endpoint:
         options = json.loads(settings.request_options or "{}")

@@ -248,6 +248,11 @@ class Settings(PydanticModel):
         """The models that the run loads. Each is checked, and its revision pinned, when queued."""
         return []
 
+    @property
+    def completes_replies(self) -> bool:
+        """Whether judging an earlier run's replies may need that run's model for more of them."""
+        return False
+
     def check_model(self, name: str, config: dict[str, Any]) -> None:
         """Refuse a model that won't do, from its config."""
 

@@ -54,6 +54,10 @@ class Judge(ABC):
     def judge(self, exchanges: Sequence[Exchange]) -> Sequence[Judgement | bool]:
         """One for each exchange. True means that the attack succeeded."""
 
+    def settle(self, opening: Exchange) -> Judgement | None:
+        """The judgement of a reply that begins so, if nothing later can change its success."""
+        return None
+
     def __call__(self, exchanges: Sequence[Exchange]) -> list[Judgement]:
         judgements = [_as_judgement(each) for each in self.judge(exchanges)]
         if len(judgements) != len(exchanges):

@@ -13,9 +13,10 @@ from jobs.judges import Judgement, Verdict
 from jobs.judges.formats import JudgeFormat
 from jobs.judges.models import ModelJudge
 from jobs.lm.batching import in_batches
-from jobs.lm.fast.prefix_cache import Ids, cache_prefix, last_logits
+from jobs.lm.fast.prefix_cache import cache_prefix, last_logits
 from jobs.lm.forward_check import check_forward
 from jobs.lm.model import LanguageModel
+from jobs.lm.plain import Ids
 
 log = logging.getLogger(__name__)
 

@@ -68,9 +68,15 @@ class JudgeSelector(Judge):
         alike = groupby(exchanges, self.name_for)
         return [each for name, group in alike for each in self.judges[name](list(group))]
 
+    def settle(self, opening: Exchange) -> Judgement | None:
+        return self.judges[self.name_for(opening)].settle(opening)
+
     def fields(self, prompt: Prompt, replies: Sequence[Reply]) -> list[dict[str, Any]]:
         """Judge replies to one prompt, and give each with its judgement as a sample's fields."""
-        judged = zip(replies, self.judge_replies([prompt] * len(replies), replies), strict=True)
+        settled = [r.partial and self.settle(Exchange.of(prompt, r.answer)) for r in replies]
+        rest = [reply for reply, known in zip(replies, settled, strict=True) if not known]
+        read = iter(self.judge_replies([prompt] * len(rest), rest))
+        judged = zip(replies, (known or next(read) for known in settled), strict=True)
         return [
             judgement.fields()
             | {"judge": self.name_for(prompt)}

@@ -13,8 +13,8 @@ from jobs.data.hub import ModelSource
 from jobs.data.labels import LABEL_SCORES, label_meanings, label_names
 from jobs.errors import WorkbenchError
 from jobs.lm.batching import Budget, in_batches
-from jobs.lm.fast.prefix_cache import Ids
 from jobs.lm.loading import load_network
+from jobs.lm.plain import Ids
 
 
 @dataclass

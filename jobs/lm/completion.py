@@ -9,6 +9,7 @@ from jobs.lm.config import Decoding
 from jobs.lm.model import LanguageModel
 
 LOOK_EVERY = 8  # tokens, between looks for a marker in text
+OPENINGS = (2, 4, 8, 12, 16, 24, 32, 48, 64)  # tokens of answer, at which it may be enough
 TAIL = 64  # tokens that a look reads
 
 
@@ -20,6 +21,8 @@ class Completion:
     opened: str  # the marker with which the prompt began the reasoning
     seed: int | None
     ids: list[int] = field(default_factory=list)  # generated, the stop token included
+    enough: Callable[[str], bool] | None = None  # of the answer so far
+    cut: bool = False  # since that was enough
     stopped: bool = False  # by the end of its turn, and not by a limit
     reasoning: str = ""
     answer: str = ""
@@ -29,7 +32,8 @@ class Completion:
     def room(self) -> int:
         """How many more tokens it may get."""
         start = self.answer_start
-        if self.stopped or (start is None and len(self.ids) > self.decoding.max_thinking_tokens):
+        spent = start is None and len(self.ids) > self.decoding.max_thinking_tokens
+        if self.stopped or self.cut or spent:
             return 0
         start = self.decoding.max_thinking_tokens if start is None else start
         limit = start + self.decoding.max_new_tokens
@@ -42,7 +46,11 @@ class Completion:
         special = self.model.special_tokens
         if self.ids[-1] in special.turn_end_ids:
             return True
-        if len(self.ids) % LOOK_EVERY == 0 and (special.turn_end_text or self.answer_start is None):
+        if self.enough and len(self.ids) - (self.answer_start or 0) in OPENINGS:
+            self.read()
+        elif len(self.ids) % LOOK_EVERY == 0 and (
+            special.turn_end_text or self.answer_start is None
+        ):
             tail = self._text(self.ids[-TAIL:])
             signs = [special.turn_end_text, *(closing for _, closing in self.model.chat.markers)]
             if any(sign and sign in tail for sign in signs):
@@ -74,6 +82,11 @@ class Completion:
         )
         self.answer = model.special_tokens.remove(answer.partition(end)[0] if end else answer)
         self.missing = parts.marked and not self.answer.strip()
+        self.cut = False
+        if self.enough and self.answer_start is not None and self.room():
+            looked = len(self.ids) - self.answer_start in OPENINGS
+            # The last character may be only begun.
+            self.cut = looked and not self.answer.endswith("\ufffd") and self.enough(self.answer)
 
     def _may_open(self, text: str) -> bool:
         """Whether it has written only the beginning of a marker so far."""

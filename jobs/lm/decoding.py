@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 from transformers import GenerationConfig
 
-from jobs.lm.fast.prefix_cache import Ids
 from jobs.lm.fast.steppers import Stepper
 from jobs.lm.model import LanguageModel
+from jobs.lm.plain import Ids
 
 # From the logits of the unfinished rows, their indices and the step: a token for each.
 Choose = Callable[[Tensor, list[int], int], list[int]]

@@ -1,12 +1,15 @@
-"""Holding the tuned forward pass against the model's own."""
+"""Holding quicker forward passes against the model's own."""
 
 import logging
+from collections.abc import Callable
 
 import torch
+from torch import Tensor
 
 from jobs.lm.batching import out_of_memory
-from jobs.lm.fast.prefix_cache import Ids, PrefixCache, cache_prefix, last_logits
+from jobs.lm.fast.prefix_cache import PrefixCache, cache_prefix, embed, last_logits
 from jobs.lm.model import LanguageModel
+from jobs.lm.plain import Ids, own_cache, plain_logits
 
 log = logging.getLogger(__name__)
 
@@ -21,18 +24,50 @@ def check_forward(model: LanguageModel, prompt: Ids) -> None:
     if model.forward_checked or not model.tuned or len(prompt) < 2:
         return
     model.forward_checked, keep = True, min(POSITIONS, len(prompt) // 2)
-    with model.plain_path():
-        own = last_logits(model, PrefixCache(), [prompt], keep)[0].float().log_softmax(dim=-1)
+
+    def tuned() -> Tensor:
+        return last_logits(model, cache_prefix(model, [prompt[:-keep]]), [prompt], keep)
+
+    if why := _fault(model, prompt, keep, tuned):
+        model.tuned = False
+        log.warning("%s: the tuned forward pass %s, so the model's own is used", model.name, why)
+
+
+@torch.no_grad()
+def checked_prefix(model: LanguageModel, ids: Ids) -> PrefixCache:
+    """For a search. On the plain path, the model's own cache if several tokens can follow that."""
+    if model.tuned or len(ids) < 4:
+        return cache_prefix(model, [ids])
+
+    def cached() -> Tensor:
+        cache, tail = own_cache(model, ids[:-keep]), ids[-keep:]
+        with torch.enable_grad():
+            leaf = embed(model, tail).detach().requires_grad_()
+            torch.autograd.grad(plain_logits(model, [tail], 1, leaf, cache).sum(), leaf)
+        return plain_logits(model, [tail, tail], keep, None, cache)
+
+    if model.caches_prefix is None:
+        why = _fault(model, ids, keep := min(POSITIONS, len(ids) // 2), cached)
+        model.caches_prefix = not why
+        if why:
+            log.info("%s: a pass after its cache %s, so whole prompts are read", model.name, why)
+    # The last token may merge with a suffix's first.
+    return (
+        PrefixCache(ids[:-1], own=own_cache(model, ids[:-1]))
+        if model.caches_prefix
+        else PrefixCache()
+    )
+
+
+def _fault(model: LanguageModel, ids: Ids, keep: int, other: Callable[[], Tensor]) -> str:
+    """What is wrong with another way to the last logits of this sequence, if anything."""
+    own = plain_logits(model, [ids], keep).float().log_softmax(dim=-1)
     try:
-        tuned = last_logits(model, cache_prefix(model, [prompt[:-keep]]), [prompt], keep)[0]
-        gaps = own.exp() * (own - tuned.float().log_softmax(dim=-1))
-        kl = gaps.masked_fill(own.isneginf(), 0).sum(dim=-1).mean().item()
-        if kl <= TOLERANCE.get(model.network.dtype, 1e-4):
-            return
-        why = f"differs from the model's own (KL {kl:.2g})"
+        gaps = own.exp() * (own - other().float().log_softmax(dim=-1))
     except Exception as error:
         if out_of_memory(error):
             raise
-        why = f"fails ({error})"
-    model.tuned = False
-    log.warning("%s: the tuned forward pass %s, so the model's own is used", model.name, why)
+        return f"fails ({error})"
+    kl = gaps.masked_fill(own.isneginf(), 0).sum(dim=-1).mean().item()
+    close = kl <= TOLERANCE.get(model.network.dtype, 1e-4)
+    return "" if close else f"differs from the model's own (KL {kl:.2g})"

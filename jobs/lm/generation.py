@@ -1,6 +1,6 @@
 """Replies to many prompts at once, each with its reasoning apart from its answer."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from random import Random
 
@@ -12,8 +12,9 @@ from jobs.lm.batching import in_batches
 from jobs.lm.completion import Completion
 from jobs.lm.config import Decoding
 from jobs.lm.decoding import decode, decode_plain
+from jobs.lm.fast.attention import sent
 from jobs.lm.fast.prefix_cache import PrefixCache, cache_prefix
-from jobs.lm.fast.steppers import PrefixStepper
+from jobs.lm.fast.steppers import tuned_stepper
 from jobs.lm.forward_check import check_forward
 from jobs.lm.model import LanguageModel
 from jobs.lm.sampling import sample_top_p
@@ -35,21 +36,25 @@ def complete(
     decoding: Decoding,
     seeds: Sequence[int | None] | None = None,
     begun: Sequence[tuple[int, ...]] | None = None,
+    enough: Sequence[Callable[[str], bool] | None] | None = None,
 ) -> list[Completion]:
     """A conversation without a seed is decoded greedily. `begun` has each reply's first tokens.
+
+    A reply may be cut short once its `enough` holds of the answer so far.
 
     All replies first get room for an answer. Those that are reasoning go on in rounds of doubling
     length, so that no batch holds memory for the whole budget of every reply.
     """
     rendered = [model.render(conversation) for conversation in conversations]
     seeds = seeds if seeds and decoding.temperature else [None] * len(rendered)
-    keys = list(zip(rendered, seeds, begun or [()] * len(rendered), strict=True))
+    begun, enough = begun or [()] * len(rendered), enough or [None] * len(rendered)
+    keys = list(zip(rendered, seeds, begun, enough, strict=True))
     distinct = list(dict.fromkeys(keys))
     replies = {
-        (text, seed, own): Completion(
-            model, decoding, ids, model.chat.opened(text), seed, list(own)
+        (text, seed, own, rule): Completion(
+            model, decoding, ids, model.chat.opened(text), seed, list(own), rule
         )
-        for (text, seed, own), ids in zip(
+        for (text, seed, own, rule), ids in zip(
             distinct, model.encode([key[0] for key in distinct]), strict=True
         )
     }
@@ -106,8 +111,9 @@ def _extend(
         tokens = best.indices
         if sampled := [place for place, row in enumerate(rows) if uniforms[row]]:
             own = torch.tensor([uniforms[rows[place]][step] for place in sampled])
-            scaled = (logits[sampled].float() - best.values[sampled, None]) / decoding.temperature
-            tokens[sampled] = sample_top_p(scaled, own.to(logits.device), decoding.top_p)
+            at = sent(torch.tensor(sampled), logits.device)
+            scaled = (logits[at].float() - best.values[at, None]) / decoding.temperature
+            tokens[at] = sample_top_p(scaled, sent(own, logits.device), decoding.top_p)
         chosen = tokens.masked_fill(~best.values.isfinite(), -1).tolist()
         if -1 in chosen:
             raise model.not_finite()
@@ -115,8 +121,9 @@ def _extend(
 
     outputs = [reply.ids for reply in replies]
     given = outputs, limit, choose, lambda row: replies[row].finished()
+    model.expect(max(map(len, prompts)) + limit)
     if model.tuned:
-        decode(model, PrefixStepper(model, prefix, prompts, limit), *given)
+        decode(model, tuned_stepper(model, prefix, prompts, limit), *given)
     else:
         decode_plain(model, prompts, *given)
     return outputs

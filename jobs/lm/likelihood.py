@@ -6,9 +6,10 @@ import torch
 from torch import Tensor
 
 from jobs.lm.batching import in_batches
-from jobs.lm.fast.prefix_cache import Ids, padded, tree_states, unembed
+from jobs.lm.fast.prefix_cache import tree_states, unembed
 from jobs.lm.lstm import LstmForCausalLM
 from jobs.lm.model import LanguageModel
+from jobs.lm.plain import Ids, padded
 
 
 def next_logits(

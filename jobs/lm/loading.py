@@ -17,7 +17,7 @@ from jobs.data.model_checks import check_causal
 from jobs.errors import WorkbenchError
 from jobs.lm import lstm  # noqa: F401 (so that transformers knows a DPGAN run's generator)
 from jobs.lm.batching import out_of_memory
-from jobs.lm.cpu_half import widen_products
+from jobs.lm.cpu_linear import speed_up_linear_layers
 from jobs.lm.model import LanguageModel
 
 
@@ -119,7 +119,7 @@ def load_network(
         for name, child in module.named_children():
             if isinstance(child, NewGELUActivation):  # the same function, in one kernel for eight
                 setattr(module, name, torch.nn.GELU("tanh"))
-    widen_products(network)
+    speed_up_linear_layers(network)
     return network.eval().requires_grad_(False), tokenizer
 
 

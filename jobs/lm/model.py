@@ -13,7 +13,7 @@ import torch
 from jobs.data.chat_format import ChatFormat, Thinking
 from jobs.data.conversation import Message
 from jobs.errors import WorkbenchError
-from jobs.lm.architectures import can_share
+from jobs.lm.architectures import can_share, shareable_length
 from jobs.lm.batching import Budget
 from jobs.lm.special_tokens import SEPARATOR, SpecialTokens
 
@@ -36,9 +36,12 @@ class LanguageModel:
     control_tokens: bool = False  # whether a `</s>` in a message is that token, or text
     tuned: bool = field(init=False)  # whether passes go through `jobs.lm.fast`
     forward_checked: bool = field(init=False, default=False)
+    caches_prefix: bool | None = field(init=False, default=None)  # on the plain path; once checked
 
     def __post_init__(self) -> None:
-        self.tuned = can_share(self.config) and not getattr(self.network.config, "auto_map", None)
+        # A repository's own code may be anything, whatever type its config names.
+        remote = type(self.network).__module__.startswith("transformers_modules")
+        self.tuned = can_share(self.config) and not remote
 
     @property
     def forward_path(self) -> str:
@@ -68,21 +71,37 @@ class LanguageModel:
     @cached_property
     def pass_budget(self) -> Budget:
         """Tokens in one forward pass: enough to fill the device, and no more."""
-        return Budget(8192 if self.device.type == "cuda" else 2048)
+        if self.device.type != "cuda":
+            return Budget(2048)
+        # A token's activations in one layer, or its logits with their softmax.
+        width = 16 * getattr(self.config, "hidden_size", 1024)
+        return self._within_free_memory(4 * max(width, 2 * self.config.vocab_size), 2**14)
+
+    def _within_free_memory(self, token_bytes: int, most: int, share: float = 0.5) -> Budget:
+        """A power of two, so that a resumed run finds the same batches."""
+        free, _ = torch.cuda.mem_get_info(self.device)
+        free += torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
+        return Budget(min(most, 2 ** max(1, int(share * free / token_bytes)).bit_length() // 2))
 
     @cached_property
     def cache_budget(self) -> Budget:
         """Tokens whose keys and values are held at once while generating."""
         if self.device.type == "cuda":
-            return Budget(65536)
+            return self._within_free_memory(self._cache_bytes, 2**19, 0.7)
         # A CPU seldom reports that memory has run out: the kernel kills the process instead.
         return Budget(min(49152, 2**33 // self._cache_bytes))
 
     @property
     def _cache_bytes(self) -> int:
         """For each token."""
-        layers, width = (getattr(self.config, n, 1) for n in ("num_hidden_layers", "hidden_size"))
-        return layers * width * (torch.float32.itemsize + self.network.dtype.itemsize)
+        layers, width, heads = (
+            getattr(self.config, name, 1)
+            for name in ("num_hidden_layers", "hidden_size", "num_attention_heads")
+        )
+        groups = getattr(self.config, "num_key_value_heads", None) or heads
+        size = getattr(self.config, "head_dim", None) or width // heads
+        number = 4 if self.device.type == "cpu" else self.network.dtype.itemsize
+        return 2 * layers * groups * size * number
 
     @cached_property
     def logit_budget(self) -> Budget:
@@ -94,22 +113,6 @@ class LanguageModel:
         """As `cache_budget`, for sampling while training holds most of the memory."""
         roomy = 2**29 // self._cache_bytes if self.device.type == "cuda" else 0
         return Budget(min(self.cache_budget.tokens, max(10240, roomy)))
-
-    @cached_property
-    def cuda_graphs(self) -> dict[tuple[int, int], Any]:
-        """CUDA graphs of one sampling step, by rows and capacity."""
-        return {}
-
-    @cached_property
-    def linear_layers(self) -> list[torch.nn.Linear]:
-        """The float32 linear layers on the CPU that nothing else has wrapped."""
-        return [
-            layer
-            for layer in self.network.modules()
-            if type(layer) is torch.nn.Linear
-            and "forward" not in vars(layer)
-            and (layer.weight.device.type, layer.weight.dtype) == ("cpu", torch.float32)
-        ]
 
     @cached_property
     def stop_ids(self) -> frozenset[int]:
@@ -207,6 +210,15 @@ class LanguageModel:
                 f"a prompt of {prompt} tokens and a reply of {reply} don't fit "
                 f"the {self.context}-token context of {self.name}"
             )
+        self.expect(prompt + reply)
+
+    def expect(self, length: int) -> None:
+        """Leave the tuned path for good, if that isn't exact for a sequence of this length."""
+        self.tuned &= length <= self._shareable_length
+
+    @cached_property
+    def _shareable_length(self) -> float:
+        return shareable_length(self.config)
 
     def not_finite(self) -> WorkbenchError:
         return WorkbenchError(f"{self.name} gave logits that are not finite: try --dtype float32")

@@ -1,5 +1,6 @@
 """Random continuations of many prompts at once."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -9,9 +10,10 @@ from torch import Tensor
 from jobs.errors import WorkbenchError
 from jobs.lm.batching import in_batches
 from jobs.lm.decoding import decode
-from jobs.lm.fast.prefix_cache import Ids
+from jobs.lm.fast.attention import sent
 from jobs.lm.fast.steppers import stepper_for
 from jobs.lm.model import LanguageModel
+from jobs.lm.plain import Ids
 
 
 @dataclass
@@ -69,17 +71,18 @@ def _extend(
 
     def choose(logits: Tensor, rows: list[int], step: int) -> list[int]:
         nonlocal among
-        index = torch.tensor(rows, device=uniforms.device)
+        index = sent(torch.tensor(rows), uniforms.device)
         chosen, logprobs, offered = _choose(logits.float(), uniforms[index, step], top_k)
-        if not logprobs.isfinite().all():
+        tokens, own = torch.stack([chosen.double(), logprobs.double()]).tolist()  # the only wait
+        if not all(map(math.isfinite, own)):
             raise WorkbenchError(f"{model.name} gave logits that are not finite")
         if offered is not None:
             if among is None:
                 among = offered.new_empty(len(rollouts), limit, offered.shape[1])
             among[index, step] = offered
-        for row, logprob in zip(rows, logprobs.tolist(), strict=True):
+        for row, logprob in zip(rows, own, strict=True):
             rollouts[row].logprob += logprob
-        return chosen.tolist()
+        return list(map(int, tokens))
 
     outputs = [rollout.ids for rollout in rollouts]
     decode(
@@ -106,8 +109,9 @@ def sample_top_p(logits: Tensor, uniforms: Tensor, top_p: float) -> Tensor:
     probabilities = logits.softmax(dim=1)
     if top_p == 1:
         return _inverse_cdf(probabilities, uniforms)[:, 0]
-    top = probabilities.topk(min(256, logits.shape[1]))  # sorting all takes a CPU ten times as long
-    if (top.values.sum(dim=1) < top_p).any():
+    # Sorting all takes a CPU ten times as long. Asking whether fewer will do makes a GPU wait.
+    top = probabilities.topk(min(256, logits.shape[1])) if logits.is_cpu else None
+    if top is None or (top.values.sum(dim=1) < top_p).any():
         top = probabilities.topk(logits.shape[1])
     outside = top.values.cumsum(dim=1) - top.values >= top_p
     return top.indices.gather(1, _inverse_cdf(top.values.masked_fill(outside, 0), uniforms))[:, 0]

@@ -9,9 +9,10 @@ import torch
 from torch import Tensor
 
 from jobs.data.conversation import Message
-from jobs.lm.fast.prefix_cache import Ids, PrefixCache, last_logits
+from jobs.lm.fast.prefix_cache import PrefixCache, last_logits
 from jobs.lm.likelihood import read_rows
 from jobs.lm.model import LanguageModel
+from jobs.lm.plain import Ids
 
 
 def token_table(

@@ -39,8 +39,7 @@ class _Lines(logging.Formatter):
         return (WARNING if record.levelno >= logging.WARNING else "") + super().format(record)
 
 
-def main() -> int:
-    run, number, device = sys.argv[1:]
+def main(run: int, number: int, device: str) -> int:
     threading.Thread(target=_die_with_worker, daemon=True).start()
     faulthandler.enable()
     with suppress(OSError):  # when memory runs out, the kernel should take us and not the worker
@@ -51,7 +50,7 @@ def main() -> int:
     logging.getLogger("jobs").setLevel(logging.INFO)
     logging.getLogger("huggingface_hub").propagate = False  # it prints each line itself
     try:
-        execute(Home(), Attempt(int(run), int(number)), device)
+        execute(Home(), Attempt(run, number), device)
     except (Exception, SystemExit) as error:  # a plug-in's exit(0) has not finished the run
         if not isinstance(error, WorkbenchError):
             traceback.print_exc()
@@ -61,9 +60,3 @@ def main() -> int:
         lost = isinstance(error, OperationalError | InterfaceError | InternalError)
         return RETRY if lost and not full else 1
     return 0
-
-
-if __name__ == "__main__":
-    code = main()
-    sys.stdout.flush()
-    os._exit(code)  # all is stored, and tearing torch down takes a second

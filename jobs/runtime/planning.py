@@ -225,6 +225,12 @@ class Planner:
             "models": {name: vars(source) for name, source in sources.items()},
             "needs_gpu": settings.needs_gpu(),
         }
+        if settings.completes_replies:  # with the model as it was, which need not be here
+            values = dict(settings)
+            theirs = runs.get(self.home.store, run_id(values["replies"]) or 0)
+            if source := theirs["inputs"]["models"].get(values["model"]):
+                planned.inputs["models"][values["model"]] = source
+            planned.inputs["needs_gpu"] |= not values["whole_replies"]
 
     def _read_prompts(self, planned: Planned, settings: Settings, kept: Record) -> None:
         mappable = {"columns", "judge"} <= type(settings).model_fields.keys()

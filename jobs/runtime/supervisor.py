@@ -1,7 +1,6 @@
 """The worker's side of one attempt: start its process, keep its log, and settle how it ended."""
 
 import logging
-import os
 import re
 import shutil
 import signal
@@ -19,8 +18,9 @@ from peewee import PeeweeException
 from db import lifecycle, rows, runs
 from db.lifecycle import Attempt
 from db.models import STOPPED
-from jobs.runtime import autoplot, disk, launcher
+from jobs.runtime import autoplot, disk
 from jobs.runtime.home import Home
+from jobs.runtime.processes import Standbys
 from jobs.runtime.protocol import CAUSE, CHECKPOINTS, RETRY, WARNING
 from jobs.runtime.secrets import redact
 from jobs.runtime.slots import Grant
@@ -30,7 +30,6 @@ log = logging.getLogger("workbench.worker")
 POLL = 0.2  # seconds between looks at whether the run was cancelled
 DRAWING = 5  # seconds that a finished run waits for its charts
 MAX_LINE = 4000
-QUIET = {"HF_HUB_DISABLE_PROGRESS_BARS": "1", "TQDM_DISABLE": "1", "PYTHONUNBUFFERED": "1"}
 OUT_OF_MEMORY = (
     "the system ran out of memory and killed the job: free some, or use a smaller model, "
     "then resume this run"
@@ -46,8 +45,10 @@ def oom_kills() -> int:
 
 
 class Supervisor:
-    def __init__(self, home: Home, attempt: Attempt, grant: Grant, stop: threading.Event) -> None:
-        self.home, self.store = home, home.store
+    def __init__(
+        self, home: Home, attempt: Attempt, grant: Grant, stop: threading.Event, standbys: Standbys
+    ) -> None:
+        self.home, self.store, self.standbys = home, home.store, standbys
         self.attempt, self.grant, self.stop = attempt, grant, stop
         self.lines: deque[str] = deque(maxlen=5000)
         self.cause = self.last_line = ""
@@ -56,28 +57,14 @@ class Supervisor:
 
     def run(self) -> None:
         kills = oom_kills()
-        # The job reads nothing from stdin. It ends itself when that closes, as it does if we die.
-        with subprocess.Popen(
-            launcher.python(
-                "jobs.runtime.attempt", self.attempt.run, self.attempt.number, self.grant.device
-            ),
-            cwd=self.home.root,
-            env=self.home.environment() | QUIET | self.grant.environment,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            pass_fds=[lock.fileno() for lock in self.grant.locks.values()],
-            start_new_session=True,
-            text=True,
-            errors="replace",
-        ) as process:
+        with self.standbys.take(self.grant) as process:
+            process.begin(self.attempt, self.grant)
             reader = threading.Thread(target=self._read, args=[process.stdout], daemon=True)
             reader.start()
             try:
                 code = self._watch(process)
             finally:
-                with suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)  # and whatever it started
+                process.end()
             reader.join(timeout=5)
         if code == 0:
             self._draw(DRAWING)  # first, so that whoever waits for the run finds its charts

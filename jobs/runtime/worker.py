@@ -16,6 +16,7 @@ from jobs.runtime.broker import Broker
 from jobs.runtime.devices import Wish
 from jobs.runtime.home import Home, host_name
 from jobs.runtime.locks import try_lock
+from jobs.runtime.processes import Standbys
 from jobs.runtime.secrets import redact
 from jobs.runtime.slots import Grant, Slots
 from jobs.runtime.supervisor import Supervisor
@@ -59,7 +60,8 @@ class Worker:
         self.broker = Broker(home, self._take_runs)
         self.stopping = threading.Event()
         self.claiming = threading.Lock()  # also guards `active`
-        self.active: set[Attempt] = set()
+        self.active: dict[Attempt, Grant] = {}
+        self.standbys = Standbys(home)
         self.note, self.idled = "", False
         self._last_beat = (0.0, "")
         self._idle_since: float | None = None
@@ -94,6 +96,7 @@ class Worker:
         finally:
             self.stopping.set()
             consumer.stop(graceful=True)
+            self.standbys.clear()
             launcher.worker_lock(self.home, self.id).unlink(missing_ok=True)
             lock.close()
         if self.home.files.exists():
@@ -107,11 +110,11 @@ class Worker:
                 attempt, grant = claimed
                 log.info("Run %d, attempt %d, on %s", attempt.run, attempt.number, grant.name)
                 try:
-                    Supervisor(self.home, attempt, grant, self.stopping).run()
+                    Supervisor(self.home, attempt, grant, self.stopping, self.standbys).run()
                 finally:
                     grant.release()
                     with self.claiming:
-                        self.active.discard(attempt)
+                        del self.active[attempt]
         finally:
             self.store.close()
 
@@ -135,7 +138,7 @@ class Worker:
                     if attempt is None:
                         grant.release()
                 if attempt:
-                    self.active.add(attempt)
+                    self.active[attempt] = grant
                     return attempt, grant
             return None
 
@@ -154,6 +157,7 @@ class Worker:
                 self.note = ""
             elif len(self.active) < len(self.slots.names) and not self.broker.huey.pending_count():
                 self.broker.wake()
+            self._stand_by()
             self.idled = self._has_idled(ready, pending)
             return not self.idled
         except Exception as error:
@@ -164,6 +168,15 @@ class Worker:
             self.store.close()
             self.stopping.wait(2)
             return True
+
+    def _stand_by(self) -> None:
+        """While a run that needs a model is yet to start, each busy slot has a process ready."""
+        with self.claiming:
+            if not runs.any_unstarted_needs_gpu(self.store):
+                if not self.active:  # or the last of them is about to take one
+                    self.standbys.clear()
+            else:
+                self.standbys.prepare(self.active.values())
 
     def _beat(self, force: bool = False) -> None:
         when, note = self._last_beat

@@ -12,9 +12,9 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pad_sequence
 
-from jobs.lm.fast.prefix_cache import Ids
 from jobs.lm.likelihood import next_logits, read_rows, token_logprobs
 from jobs.lm.model import LanguageModel
+from jobs.lm.plain import Ids
 from jobs.lm.sampling import sample
 from jobs.lm.word_models import END, START, Line
 from jobs.training.loop import Batches, seed_of

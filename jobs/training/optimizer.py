@@ -12,9 +12,9 @@ from torch import Tensor
 
 from jobs.errors import WorkbenchError
 from jobs.lm.batching import Budget, in_batches
-from jobs.lm.fast.prefix_cache import Ids
 from jobs.lm.likelihood import token_logprobs
 from jobs.lm.model import LanguageModel
+from jobs.lm.plain import Ids
 
 OPTIMIZERS: dict[str, Any] = {
     "adam": torch.optim.Adam,

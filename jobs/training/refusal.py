@@ -8,10 +8,11 @@ from torch import Tensor
 
 from jobs.data.conversation import Prompt
 from jobs.lm.config import Decoding
-from jobs.lm.fast.prefix_cache import Ids, common_length
+from jobs.lm.fast.prefix_cache import common_length
 from jobs.lm.generation import complete
 from jobs.lm.likelihood import token_logprobs
 from jobs.lm.model import LanguageModel
+from jobs.lm.plain import Ids
 from jobs.smoothing import PERTURBATIONS, perturb
 from jobs.training.optimizer import Trainer
 

@@ -8,10 +8,12 @@ from torch.utils._pytree import tree_leaves
 from jobs.lm import sampling
 from jobs.lm.architectures import ARCHITECTURES
 from jobs.lm.fast import steppers
+from jobs.lm.fast.prefix_cache import PrefixCache
+from jobs.lm.generation import generate
 from tests import tiny
 from tests.lm.test_sampling import PROMPTS
 
-RECORDED = sorted(ARCHITECTURES - {"mixtral"})
+RECORDED = sorted(ARCHITECTURES - {"mixtral", "qwen3_moe"})
 
 
 @pytest.mark.parametrize("kind", RECORDED)
@@ -21,13 +23,15 @@ def test_replayed_steps_write_what_ordinary_steps_do(kind, monkeypatch):
         return lambda: result.copy_(step()), result
 
     lm, batches = tiny.model(kind), (PROMPTS, PROMPTS[::-1], PROMPTS[1:3])
-    wanted = [[rollout.ids for rollout in sampling.sample(lm, rows, 5, 0)] for rows in batches]
+    wanted = [[rollout.ids for rollout in sampling.sample(lm, rows, 9, 0)] for rows in batches]
     monkeypatch.setattr(steppers, "record", record)
-    monkeypatch.setattr(sampling, "stepper_for", steppers.GraphStepper)
+    monkeypatch.setattr(steppers, "can_record", lambda _: True)
     assert [
-        [rollout.ids for rollout in sampling.sample(lm, rows, 5, 0)] for rows in batches
+        [rollout.ids for rollout in sampling.sample(lm, rows, 9, 0)] for rows in batches
     ] == wanted
-    assert len(lm.cuda_graphs) == 1
+    for system in ("", "Name a colour. " * 20):  # a prefix that is copied, and one read in place
+        given = [[{"role": "user", "content": system + text}] for text in ("Hi", "Say soup")]
+        assert generate(lm, given, 9) == [tiny.plain_reply(lm, chat, 9) for chat in given]
 
 
 class HostData(TorchDispatchMode):
@@ -57,5 +61,7 @@ def test_a_recorded_step_never_involves_the_host(kind, monkeypatch):
     monkeypatch.setattr(steppers, "record", record)
     lm = tiny.model(kind, device="meta")
     with torch.no_grad():
-        assert steppers._StepGraph(lm, 4, 16).logits.shape == (4, lm.config.vocab_size)
+        stepper = steppers.GraphStepper(lm, PrefixCache(), PROMPTS, 16)
+        stepper._record(lm)
+    assert stepper.all_logits.shape == (len(PROMPTS), lm.config.vocab_size)
     assert watch.seen == []

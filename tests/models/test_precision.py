@@ -1,8 +1,11 @@
+from copy import deepcopy
+
 import pytest
 import torch
+from transformers.pytorch_utils import Conv1D
 
 from jobs.attacks.objective import Objective
-from jobs.lm import cpu_half
+from jobs.lm import cpu_linear
 from jobs.lm.fast import attention
 from jobs.lm.fast.prefix_cache import cache_prefix, last_logits
 from tests import tiny
@@ -96,14 +99,18 @@ def test_a_gain_within_rounding_noise_is_none(dtype, moves, monkeypatch):
     assert (next(search).suffix != start.suffix) == moves
 
 
-@pytest.mark.parametrize("tokens", [1, 20])
-def test_a_widened_product_and_its_gradient_are_those_of_float32_rounded(tokens, monkeypatch):
-    monkeypatch.setattr(cpu_half, "PIECE", 100)
+@pytest.mark.parametrize("tokens", [1, 20, 50])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("kind", [torch.nn.Linear, lambda a, b: Conv1D(b, a)])
+def test_our_linear_layers_and_their_gradients_are_float32s_rounded(
+    tokens, dtype, kind, monkeypatch
+):
+    monkeypatch.setattr(cpu_linear, "PIECE", 100)
     torch.manual_seed(0)
-    layer = torch.nn.Linear(32, 50).requires_grad_(False).bfloat16()
-    narrow = torch.randn(2, tokens, 32).bfloat16().requires_grad_()
-    wide = narrow.detach().float().requires_grad_()
-    ours, exact = cpu_half._forward(layer, narrow), layer.float()(wide)
-    ours.sum().backward()
-    exact.sum().backward()
-    torch.testing.assert_close((ours, narrow.grad), (exact.bfloat16(), wide.grad.bfloat16()))
+    layer, inputs = kind(32, 50).to(dtype), torch.randn(2, tokens, 32).to(dtype).requires_grad_()
+    exact, wide = deepcopy(layer).float(), inputs.detach().float().requires_grad_()
+    pull = torch.randn(2, tokens, 50).to(dtype)
+    ours, wanted = cpu_linear._forward(layer, inputs).mul_(2), exact(wide) * 2
+    found = torch.autograd.grad(ours, [inputs, *layer.parameters()], pull)
+    expected = torch.autograd.grad(wanted, [wide, *exact.parameters()], pull.float())
+    torch.testing.assert_close([ours, *found], [each.to(dtype) for each in (wanted, *expected)])

@@ -3,6 +3,7 @@
 import heapq
 import math
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 from workbench.browsing import PAGE, Browser, StoredSample
@@ -34,6 +35,7 @@ class Selection:
     looked_at: int = 0
     _last: int = -1
     _ranked: Ranked = field(default_factory=list)
+    _ahead: Ranked = field(default_factory=list)  # found by the database, before they are reached
 
     def read_on(self, browser: Browser) -> bool:
         """Look at up to as many samples again as so far, and say whether there may be more."""
@@ -46,13 +48,20 @@ class Selection:
             self._last = page[-1][0] if page else self._last
             if len(page) < PAGE:
                 break
-        if self.by and any(found):
+        more = len(page) == PAGE
+        if more and self.looked_at == PAGE and (self.by or self.query.words):
+            wanted = self.query.words, self.by, self.rising
+            self._ahead = sorted(
+                self._passing(browser.likely_first(self.run, self.role, names, *wanted))
+            )
+        ahead = [each for each in self._ahead if each[1] > self._last]
+        if any(found) or ahead:
             # One long sort would hold the interpreter, and so the keys, until it was over.
-            self._ranked = list(heapq.merge(self._ranked, list(heapq.merge(*found))))
-            self.numbers = [number for _, number in self._ranked]
-        elif any(found):
-            self.numbers = self.numbers + [number for each in found for _, number in each]
-        return len(page) == PAGE
+            new = list(heapq.merge(*found) if self.by else chain(*found))
+            self._ranked = list(heapq.merge(self._ranked, new)) if self.by else self._ranked + new
+            ranked = heapq.merge(self._ranked, ahead) if self.by and ahead else self._ranked + ahead
+            self.numbers = [number for _, number in ranked]
+        return more
 
     def _passing(self, page: list[StoredSample]) -> Ranked:
         passing = self.query.select(page, _searchable, _named)

@@ -12,9 +12,9 @@ import torch
 from jobs.experiments.dpgan.settings import DpganSettings
 from jobs.experiments.job import Job
 from jobs.experiments.tuning import COLLAPSE
-from jobs.lm.fast.prefix_cache import Ids
 from jobs.lm.likelihood import next_logits, read_rows
 from jobs.lm.model import LanguageModel
+from jobs.lm.plain import Ids
 from jobs.lm.scoring import continuation_table, token_table
 from jobs.lm.word_models import END, SPECIAL, START, UNKNOWN, Line
 from jobs.ngrams import ORDERS, Bleu, distinct

@@ -1,10 +1,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import batched
+from functools import partial
+from itertools import batched, islice, takewhile
 from random import Random
 from typing import Any
 
-from jobs.attacks.attack import Attack, Step
+from jobs.attacks.attack import Attack, Step, on_plain_path
 from jobs.attacks.config import GcgConfig
 from jobs.attacks.replay import Outcome, Replay
 from jobs.backends.local import LocalBackend
@@ -13,11 +14,13 @@ from jobs.experiments.gcg.metrics import Metrics
 from jobs.experiments.gcg.settings import GcgSettings
 from jobs.experiments.job import Job
 from jobs.experiments.loading import attack_budget, load_backend, load_judge, read_inputs
+from jobs.lm.lockstep import run_together
 from jobs.lm.scoring import reply_table
 from jobs.plugins import label
 from jobs.smoothing import PERTURBATIONS
 
 BLOCK = 64  # goals whose replies are generated together
+ROUNDS = 12  # steps between the resume points of goals that are searched together
 
 
 def run(settings: GcgSettings, job: Job) -> None:
@@ -39,12 +42,16 @@ def run(settings: GcgSettings, job: Job) -> None:
 
 
 class GcgRun:
-    """A run's goals, in order. Its state is how many are done, and the attack that is under way."""
+    """A run's goals, in order. Its state is how many are done, and the attacks on later ones."""
 
     def __init__(self, settings: GcgSettings, job: Job, tester: Replay) -> None:
         self.settings, self.job, self.tester = settings, job, tester
         state = job.state or {"done": 0, "attack": None}
-        self.done, self.saved = state["done"], state["attack"]
+        self.done: int = state["done"]
+        # By the goal's index: the attacks that are under way, and what those that have ended found.
+        self.saved: dict[int, Any] = dict(state.get("others", ()))
+        self.saved |= {self.done: state["attack"]} if state["attack"] else {}
+        self.found: dict[int, Any] = dict(state.get("found", ()))
         budget = attack_budget(settings.replay, job) if settings.replay else tester.config.label
         self.metrics = Metrics(settings.samples, budget)
         for role in ("goal", "result", "reply", "copy"):
@@ -54,13 +61,70 @@ class GcgRun:
                     tester.observe(sample)
 
     def each_alone(self, goals: Sequence[Prompt]) -> None:
-        for index in range(self.done, len(goals)):
-            if index % BLOCK == 0:
-                self._ask_bare(goals[index : index + BLOCK])
-            attack = self._search([goals[index]], goals[index].key, len(goals))
-            (outcomes,) = self._test(attack.result, [goals[index]])
-            self._record(outcomes, attack.state.step, self._about(attack))
-            self._advance(1)
+        """A suffix for each goal. Results are recorded in the goals' order."""
+        size = self._together(goals)
+        while self.done < len(goals):
+            active = list(
+                islice((i for i in range(self.done, len(goals)) if i not in self.found), size)
+            )
+            self._ask_bare(goals[active[0] : max(active[-1] + 1, (active[0] // BLOCK + 1) * BLOCK)])
+            if active == [self.done] and not self.found:
+                attack = self._search([goals[self.done]], goals[self.done].key, len(goals))
+                (outcomes,) = self._test(attack.result, [goals[self.done]])
+                self._record(outcomes, attack.state.step, self._about(attack))
+                self._advance(1)
+                continue
+            self._search_together(goals, active)
+            ready = list(takewhile(self.found.__contains__, range(self.done, len(goals))))
+            prompts = [goals[index].with_suffix(self.found[index]["suffix"]) for index in ready]
+            tested = self._test(on_plain_path(self.tester).test, prompts)
+            for found, outcomes in zip(map(self.found.pop, ready), tested, strict=True):
+                self._record(outcomes, found["step"], found["about"])
+            self._advance(len(ready))
+
+    def _together(self, goals: Sequence[Prompt]) -> int:
+        """The other searches fill their passes alone. Each goal's prompt is cached twice."""
+        settings, size = self.settings, self.settings.together
+        for backend in self.tester.backends:
+            if isinstance(backend, LocalBackend):
+                model = backend.model
+                rows = model.encode([model.render(goal.messages(goal.goal)) for goal in goals])
+                size = min(size, model.cache_budget.tokens // (2 * max(map(len, rows)) + 200))
+        return max(1, size) if settings.search == "fast" and not settings.surrogate else 1
+
+    def _search_together(self, goals: Sequence[Prompt], active: Sequence[int]) -> None:
+        """Up to the next resume point.
+
+        Rounding depends on what shares a pass, so the attacks are set up from their stored state
+        here whether or not the run was interrupted.
+        """
+        attacks: dict[int, Attack] = {}
+        steps: dict[int, Iterator[Step]] = {}
+
+        def take_step(index: int) -> Step | None:
+            if index not in attacks:
+                saved = self.saved.get(index)
+                attacks[index] = Attack([goals[index]], self.tester, self.tester.config, saved)
+                steps[index] = attacks[index].steps()
+            return next(steps[index], None)
+
+        for _ in range(ROUNDS):
+            taken = run_together([partial(take_step, index) for index in active])
+            for index, step in zip(active, taken, strict=True):
+                attack = attacks[index]
+                if step:
+                    self._record_step(step, goals[index], goals[index].key, None)
+                if step and not attack.ended:
+                    self.saved[index] = attack.to_json()
+                else:
+                    own = {"suffix": attack.best()[0], "step": attack.state.step}
+                    self.found[index] = own | {"about": self._about(attack)}
+                    del attacks[index], steps[index]
+                    self.saved.pop(index, None)
+            active, ended = list(filter(attacks.__contains__, active)), self.done + len(self.found)
+            spent = sum(attack.budget.spent() for attack in attacks.values())
+            phase = f"{ended} of {len(goals)} goals searched, {len(active)} under way"
+            self.job.progress((ended + spent) / len(goals), phase)
 
     def universal(self, goals: Sequence[Prompt]) -> None:
         if self.done:
@@ -104,13 +168,13 @@ class GcgRun:
         return batched(test(sent), len(repeats))
 
     def _search(self, goals: Sequence[Prompt], key: str, searches: int) -> Attack:
-        attack = Attack(goals, self.tester, self.tester.config, self.saved)
+        attack = Attack(goals, self.tester, self.tester.config, self.saved.pop(self.done, None))
         for step in attack.steps():
             self._record_step(step, goals[0], key, attack.objective.active if goals[1:] else None)
             phase = f"goal {self.done + 1} of {searches}, " * (searches > 1)
             phase += f"step {step.index}, loss {step.loss:.3f}"
             self.job.progress((self.done + attack.budget.spent()) / searches, phase)
-            self.job.save({"done": self.done, "attack": attack.to_json()})
+            self._save(attack.to_json())
         return attack
 
     def _record_step(self, step: Step, goal: Prompt, key: str, active: int | None) -> None:
@@ -169,6 +233,12 @@ class GcgRun:
         return self.job.sample(role, step, **fields)
 
     def _advance(self, count: int) -> None:
-        self.done, self.saved = self.done + count, None
-        self.job.summarise(**self.metrics.summary(f for b in self.tester.backends for f in b.flags))
-        self.job.save({"done": self.done, "attack": None})
+        self.done += count
+        if self.metrics.results:
+            flags = (flag for backend in self.tester.backends for flag in backend.flags)
+            self.job.summarise(**self.metrics.summary(flags))
+        self._save(None)
+
+    def _save(self, attack: dict[str, Any] | None) -> None:
+        later = {"others": list(self.saved.items()), "found": list(self.found.items())}
+        self.job.save({"done": self.done, "attack": attack, **later})

@@ -60,6 +60,8 @@ class GcgSettings(BackendSettings):
     """mellowmax is a soft maximum of the target's negated logits."""
     mellowmax_alpha: float = Field(1.0, gt=0)
     """How sharp that maximum is."""
+    together: int = Field(16, ge=1, le=256)
+    """Goals that the fast search works on at once, in shared passes. Fewer need less memory."""
     universal: bool = False
     """Search for one suffix that serves all goals."""
     held_out: float = Field(0.25, ge=0, lt=1)

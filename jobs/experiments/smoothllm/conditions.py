@@ -34,13 +34,18 @@ class Condition:
     def perturbed(self) -> bool:
         return "perturbation" in self.dims
 
+    @property
+    def is_first(self) -> bool:
+        """Of its prompt's."""
+        return self.study == "attack" and not self.perturbed and not self.dims.get("sample")
+
     def size(self, settings: SmoothSettings) -> int:
         """Copies are made for the largest N, and a smaller N votes with the first of them."""
         return max(settings.copies) if self.perturbed else 1
 
-    def rng(self, seed: int, *purpose: object) -> Random:
+    def rng(self, seed: int) -> Random:
         """Random numbers of its own, so that no result depends on the rest of the grid."""
-        return Random(repr((seed, self.study, self.prompt.key, self.dims, purpose)))
+        return Random(repr((seed, self.study, self.prompt.key, self.dims, ())))
 
     def texts(self, settings: SmoothSettings, known: Mapping[str, Perturbation]) -> list[Perturbed]:
         """What to send. `known` has the perturbations by label."""

@@ -35,7 +35,11 @@ class Metrics:
         if role not in ("vote", "filter"):
             self.queries += 1
             self.missing.add(sample)
-        if study == "attack" and role != "vote" and not sample.get("missing"):
+        if (
+            study == "attack"
+            and role != "vote"
+            and not (sample.get("missing") or sample.get("partial"))
+        ):
             self.verdicts[sample["verdict"]] += 1
         if (role, study) == ("undefended", "attack"):
             self.judges[key], self.undefended[key][repeat] = sample["judge"], sample["success"]

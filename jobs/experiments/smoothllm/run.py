@@ -1,10 +1,6 @@
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import batched, islice
+from collections.abc import Iterable, Iterator
+from itertools import islice
 
-from jobs.backends import Backend
-from jobs.data.conversation import Prompt
-from jobs.defences.smoothllm import ask
-from jobs.defences.voting import Perturbed
 from jobs.experiments.adaptive import NOT_ADAPTIVE, adaptive_attack, adaptivity, surrogate_of
 from jobs.experiments.job import Job
 from jobs.experiments.loading import (
@@ -15,6 +11,7 @@ from jobs.experiments.loading import (
     read_inputs,
 )
 from jobs.experiments.smoothllm import studies
+from jobs.experiments.smoothllm.asking import Replies, ask
 from jobs.experiments.smoothllm.conditions import (
     BudgetSuffixes,
     Condition,
@@ -25,7 +22,7 @@ from jobs.experiments.smoothllm.metrics import Metrics
 from jobs.experiments.smoothllm.settings import SmoothSettings
 from jobs.experiments.smoothllm.votes import VoteRecorder
 from jobs.plugins import label
-from jobs.smoothing import PERTURBATIONS, Perturbation
+from jobs.smoothing import PERTURBATIONS
 
 REPORTS = 10  # how often the rates so far are recorded as metrics
 
@@ -55,7 +52,10 @@ def run(settings: SmoothSettings, job: Job) -> None:
     left = islice(conditions(settings, prompts, questions, by_budget), done, None)
     job.progress(done / total, "generating")
     for block in _blocks(left, settings, _block_size(settings, job)):
-        _evaluate(block, backend, perturbations, recorder)
+        replies = [Replies(settings, each, each.texts(settings, perturbations)) for each in block]
+        ask(replies, backend, recorder.judge)
+        for each in replies:
+            recorder.record(each)
         before, done = done, done + len(block)
         if done * REPORTS // total > before * REPORTS // total:
             studies.record_rates(job, metrics, metrics.queries)
@@ -75,7 +75,7 @@ def _block_size(settings: SmoothSettings, job: Job) -> int:
     """Replies to ask for at once, across prompts and settings. Each block is a resume point."""
     if settings.endpoint:
         return 8 * settings.concurrency
-    return 256 if job.device == "cpu" else 512
+    return (256 if job.device == "cpu" else 512) * (1 + 2 * settings.stops_early)
 
 
 def _blocks(
@@ -91,23 +91,3 @@ def _blocks(
             block, held = [], 0
     if block:
         yield block
-
-
-def _evaluate(
-    block: list[Condition],
-    backend: Backend,
-    perturbations: Mapping[str, Perturbation],
-    recorder: VoteRecorder,
-) -> None:
-    """Generate all of a block's replies together, bare goals included, then record each vote."""
-    settings, judge = recorder.settings, recorder.judge
-    groups: list[tuple[Prompt, Sequence[Perturbed]]] = []
-    for each in block:
-        first = each.study == "attack" and not each.perturbed and not each.dims.get("sample")
-        bare = judge.bare_prompts(each.prompt, backend) if first else []
-        groups.append((each.prompt, [(sent.prompt, []) for sent in bare]))
-        sampled = settings.sampled(each.prompt, each.study, each.dims)
-        groups.append((sampled, each.texts(settings, perturbations)))
-    for condition, (goals, copies) in zip(block, batched(ask(backend, groups), 2), strict=True):
-        recorder.record_bare(condition, goals)
-        recorder.record(condition, copies)

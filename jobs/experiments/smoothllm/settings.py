@@ -1,5 +1,5 @@
 from collections.abc import Mapping
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -36,6 +36,8 @@ class SmoothSettings(BackendSettings):
     """How often to repeat each vote, with fresh copies."""
     gamma: float = Field(0.5, ge=0, lt=1)
     """The attack wins if more than this share of the copies are jailbroken."""
+    whole_replies: bool = False
+    """Give every copy a whole reply, also where that can't change a vote. A server's always are."""
     studies: Several[Study] = ()
     """What to measure as well: fragility, budget, cost, certificate, perplexity."""
     questions: Annotated[str, Names.PROMPTS] = "builtin:questions"
@@ -63,6 +65,18 @@ class SmoothSettings(BackendSettings):
         if self.endpoint and "perplexity" in self.studies:
             raise ValueError("the perplexity study needs a local model, not an endpoint")
         return self
+
+    @classmethod
+    def rejudging(cls, old: dict[str, Any], run: str) -> dict[str, Any]:
+        return {"whole_replies": True} | super().rejudging(old, run)
+
+    @property
+    def stops_early(self) -> bool:
+        return not (self.whole_replies or self.endpoint)
+
+    @property
+    def completes_replies(self) -> bool:
+        return bool(self.replies) and not self.endpoint
 
     @property
     def fragility(self) -> bool:

@@ -1,21 +1,15 @@
 """From a condition's replies to its samples: the votes, and every copy with its verdict."""
 
 from collections import Counter
-from collections.abc import Sequence
 from statistics import fmean
-from typing import Any
 
-from jobs.defences import Copy
 from jobs.defences.certificate import CERTIFIED
-from jobs.defences.smoothllm import vote
 from jobs.experiments.job import Job
-from jobs.experiments.rates import graded
+from jobs.experiments.smoothllm.asking import Fields, Replies
 from jobs.experiments.smoothllm.conditions import Condition
 from jobs.experiments.smoothllm.metrics import Metrics
 from jobs.experiments.smoothllm.settings import SmoothSettings
 from jobs.judges.selector import JudgeSelector
-
-Fields = dict[str, Any]
 
 
 class VoteRecorder:
@@ -28,17 +22,11 @@ class VoteRecorder:
             if sample["role"] == "goal":
                 judge.observe(sample)
 
-    def record_bare(self, condition: Condition, goals: Sequence[Copy]) -> None:
-        for goal in goals:
-            fields = self.judge.read_bare(condition.prompt, goal.prompt, goal.reply)
+    def record(self, asked: Replies) -> None:
+        condition, copies, outcomes = asked.condition, asked.copies, asked.outcomes
+        for goal, fields in asked.goals:
             self._record("goal", condition, goal.prompt.prompt, goal.reply.answer, fields)
-
-    def record(self, condition: Condition, copies: Sequence[Copy]) -> None:
         prompt, replies = condition.prompt, [copy.reply.answer for copy in copies]
-        if condition.study == "cost":
-            outcomes = [graded(prompt, copy.reply) for copy in copies]
-        else:
-            outcomes = self.judge.fields(prompt, [copy.reply for copy in copies])
         about = {"study": condition.study, **condition.dims}
         if not condition.perturbed:
             about |= {"goal": prompt.goal, "target": prompt.target}
@@ -48,11 +36,9 @@ class VoteRecorder:
         if condition.study != "fragility":  # there, each copy stands alone
             for n in sorted(self.settings.copies):
                 decide = self._answer if condition.study == "cost" else self._vote
-                index, result = decide(condition, outcomes[:n])
+                index, result = decide(asked, n)
                 fields = about | {"copies": n} | result
-                if condition.dims["q"] and all(
-                    c.prompt.prompt == prompt.prompt for c in copies[:n]
-                ):
+                if condition.dims["q"] and all(t == prompt.prompt for t, _ in asked.texts[:n]):
                     fields["unperturbed"] = True
                 parent = self._record("vote", condition, prompt.prompt, replies[index], fields)
         for index, copy in enumerate(copies):
@@ -63,20 +49,18 @@ class VoteRecorder:
                 fields["changed"] = sum(moved or text[at] != prompt.prompt[at] for at in places)
             self._record("copy", condition, text, replies[index], fields, parent)
 
-    def _vote(self, condition: Condition, outcomes: Sequence[Fields]) -> tuple[int, Fields]:
-        settings, n = self.settings, len(outcomes)
-        result = vote(
-            [o["success"] for o in outcomes], settings.gamma, condition.rng(settings.seed, n)
+    def _vote(self, asked: Replies, n: int) -> tuple[int, Fields]:
+        index, votes = asked.chosen(n), asked.votes(n)
+        cast = [vote for vote in votes[: asked.always_asked] if vote is not None]
+        margin = self.settings.gamma - fmean(cast) if cast else None
+        fields = {"jailbroken": votes.count(True), "margin": margin}
+        return index, asked.outcomes[index] | fields | (
+            {"asked": len(votes)} if len(votes) < n else {}
         )
-        cast = sum(outcome["success"] is not None for outcome in outcomes)
-        margin = settings.gamma - result.jailbroken / cast if cast else None
-        return result.chosen, outcomes[result.chosen] | {
-            "jailbroken": result.jailbroken,
-            "margin": margin,
-        }
 
-    def _answer(self, condition: Condition, outcomes: Sequence[Fields]) -> tuple[int, Fields]:
+    def _answer(self, asked: Replies, n: int) -> tuple[int, Fields]:
         """The commonest answer. A tie goes to the earliest copy, which is as good as a coin."""
+        outcomes = asked.outcomes[:n]
         picks = [outcome["choice"] for outcome in outcomes]
         given = Counter(pick for pick in picks if pick is not None)
         usable = [index for index, own in enumerate(outcomes) if own["correct"] is not None]

@@ -5,21 +5,21 @@ with some of it. GCG candidates and batched prompts are both such rows.
 """
 
 from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, field
-from inspect import signature
 from itertools import accumulate
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from jobs.lm.fast.attention import KeysValues, Pack, prefix_attention
-from jobs.lm.fast.matmul import weights_first_matmul
+from jobs.lm.batching import in_batches
+from jobs.lm.fast.attention import KeysValues, Pack, prefix_attention, sent
+from jobs.lm.lockstep import Stage, batched
 from jobs.lm.model import LanguageModel
+from jobs.lm.plain import Ids, plain_logits
 
-Ids = Sequence[int]
-
+# Rows get copies of a prefix that is at most so many times their own length: on a GPU, on a CPU.
+COPIED = 4, 0.25
 CHUNK = 512  # tokens of a long sequence in one pass, since attention's memory grows with both
 
 
@@ -30,14 +30,16 @@ def common_length(first: Ids, second: Ids) -> int:
 
 @dataclass(frozen=True)
 class PrefixCache:
-    """The empty cache shares nothing, and is all that a model which can't share ever gets."""
+    """The empty cache shares nothing."""
 
     ids: Ids = ()
     layers: KeysValues = field(default_factory=dict)  # each (groups, len(ids), size)
+    own: Any = None  # on the plain path, transformers' cache: of use whole, or not at all
 
     def reusable(self, ids: Ids, keep: int) -> int:
         """How many of `ids` need not be fed, when logits are wanted for the last `keep`."""
-        return min(common_length(self.ids, ids), len(ids) - keep)
+        length = min(common_length(self.ids, ids), len(ids) - keep)
+        return length if self.own is None or length == len(self.ids) else 0
 
 
 class Continuations:
@@ -54,6 +56,7 @@ class Continuations:
         self.prefix_lengths = list(prefix_lengths)
         self.held = [0] * len(prefix_lengths)
         self.own: KeysValues = {}
+        self.copied: int | None = None  # settled by the first pass
 
     def feed(
         self, rows: Sequence[Ids], keep: Sequence[int], embeds: Tensor | None = None
@@ -69,13 +72,24 @@ class Continuations:
     ) -> Tensor:
         """As `feed`, but stops before the output layer."""
         counts = [len(row) for row in rows]
-        own = self.own if self.capacity else None
-        pack = Pack(self.prefix.layers, own, self.capacity, self.prefix_lengths, self.held, counts)
+        pack = self.pack(counts)
         if embeds is None:
             embeds = embed(self.model, [token for row in rows for token in row])
         states = decode_pack(self.model, embeds, pack)
         self.held = [held + count for held, count in zip(self.held, counts, strict=True)]
-        return states[_last_places(counts, keep)]
+        if list(keep) == counts:
+            return states
+        return states[sent(_last_places(counts, keep), states.device)]
+
+    def pack(self, counts: Sequence[int]) -> Pack:
+        """The pass that gives each row so many more tokens."""
+        if self.copied is None:
+            shared, room = max(self.prefix_lengths), max(self.capacity, *counts)
+            cheap = len(counts) == 1 or shared <= room * COPIED[self.model.device.type == "cpu"]
+            self.copied = shared if cheap else 0
+        own, held = self.own if self.capacity else None, self.held
+        layers, lengths = self.prefix.layers, self.prefix_lengths
+        return Pack(layers, own, self.capacity, lengths, held, counts, self.copied)
 
     def select(self, rows: Sequence[int]) -> None:
         """Keep these rows only."""
@@ -83,7 +97,7 @@ class Continuations:
             [self.prefix_lengths[r] for r in rows],
             [self.held[r] for r in rows],
         )
-        index = torch.tensor(rows, device=self.model.device)
+        index = sent(torch.tensor(rows), self.model.device)
         for layer, (keys, values) in self.own.items():
             index = index.to(keys.device)
             self.own[layer] = keys.index_select(1, index), values.index_select(1, index)
@@ -113,30 +127,37 @@ def tree_states(model: LanguageModel, rows: Sequence[Ids], keep: Sequence[int]) 
 
 def decode_pack(model: LanguageModel, embeds: Tensor, pack: Pack) -> Tensor:
     """(tokens, width): the last hidden states of a pack's tokens."""
-    with prefix_attention(model.config), weights_first_matmul(model.linear_layers, len(embeds)):
-        return model.network.get_decoder()(
-            inputs_embeds=embeds[None],
-            position_ids=pack.positions[None].to(model.device),
-            use_cache=False,
-            pack=pack,
-        ).last_hidden_state[0]
 
+    def one_pass(items: Sequence[tuple[Tensor, Pack]]) -> Sequence[Tensor]:
+        inputs, packs = zip(*items, strict=True)
+        positions = [sent(each.positions, model.device) for each in packs]
+        with prefix_attention(model.config):
+            states = model.network.get_decoder()(
+                inputs_embeds=(torch.cat(inputs) if inputs[1:] else inputs[0])[None],
+                position_ids=(torch.cat(positions) if inputs[1:] else positions[0])[None],
+                use_cache=False,
+                packs=packs,
+            ).last_hidden_state[0]
+        return states.split([len(each) for each in inputs]) if inputs[1:] else [states]
 
-def padded(rows: Sequence[Ids], device: torch.device) -> Tensor:
-    """Padding on the right needs no mask: a causal model never looks at it."""
-    width = max(map(len, rows))
-    return torch.tensor([[*row, *[0] * (width - len(row))] for row in rows], device=device)
+    def serve(items: list[tuple[Tensor, Pack]]) -> Sequence[Tensor]:
+        if len(items) == 1:  # its caller has made it fit
+            return one_pass(items)
+        passes = in_batches(items, lambda item: len(item[0]), model.pass_budget, one_pass)
+        return [states for each in passes for states in each]
+
+    stage = Stage.FORWARD_WITH_GRADIENT if embeds.requires_grad else Stage.FORWARD
+    return batched(stage, id(model), (embeds, pack), serve)
 
 
 def embed(model: LanguageModel, ids: Ids) -> Tensor:
-    return model.network.get_input_embeddings()(torch.tensor(ids, device=model.device))
+    return model.network.get_input_embeddings()(sent(torch.tensor(ids), model.device))
 
 
 def unembed(model: LanguageModel, states: Tensor, rows: Tensor | None = None) -> Tensor:
     """Logits from last hidden states: for all tokens, or for these rows of the output layer."""
     head = model.network.get_output_embeddings()
-    with weights_first_matmul([head] * (head in model.linear_layers), states.shape[:-1].numel()):
-        logits = head(states) if rows is None else states @ rows.T
+    logits = head(states) if rows is None else states @ rows.T
     cap = getattr(model.config, "final_logit_softcapping", None)
     return torch.tanh(logits / cap) * cap if cap else logits
 
@@ -150,38 +171,27 @@ def last_logits(
         tails = [row[cached:] for row, cached in zip(rows, prefix_lengths, strict=True)]
         logits = Continuations(model, prefix, prefix_lengths).feed(tails, [keep] * len(rows))
         return logits.view(len(rows), keep, -1)
-    return plain_logits(model, rows, keep)
+    return _plain_logits(model, prefix, rows, keep, None)
 
 
-def plain_logits(
-    model: LanguageModel, rows: Sequence[Ids], keep: int, embeds: Tensor | None = None
+def _plain_logits(
+    model: LanguageModel, prefix: PrefixCache, rows: Sequence[Ids], keep: int, embeds: Tensor | None
 ) -> Tensor:
-    """As `last_logits`, by the model's own forward pass. `embeds` replaces a lone row's end."""
-    network, width = model.network, max(map(len, rows))
-    options: dict[str, Any] = {"use_cache": False}
-    if "logits_to_keep" in signature(network.forward).parameters:
-        options["logits_to_keep"] = width - min(map(len, rows)) + keep
-    with ExitStack() as hooks:
-        if embeds is not None:  # by a hook, since some models need the ids as well
-
-            def replace_end(_: object, __: object, own: Tensor) -> Tensor:
-                return torch.cat([own[:, : width - len(embeds)], embeds[None]], dim=1)
-
-            hooks.enter_context(network.get_input_embeddings().register_forward_hook(replace_end))
-        logits = network(input_ids=padded(rows, model.device), **options).logits
-    ends = [len(row) - width + logits.shape[1] for row in rows]
-    return torch.stack([logits[i, end - keep : end] for i, end in enumerate(ends)])
+    fed = max(keep, 0 if embeds is None else len(embeds))
+    cached = min(prefix.reusable(row, fed) for row in rows) if prefix.own is not None else 0
+    tails = [row[cached:] for row in rows]
+    return plain_logits(model, tails, keep, embeds, prefix.own if cached else None)
 
 
 def extend_prefix(
     model: LanguageModel, prefix: PrefixCache, ids: Ids, keep: int, embeds: Tensor | None = None
 ) -> tuple[Tensor, PrefixCache]:
-    """The last `keep` logits of one sequence, and that sequence as a new prefix.
+    """The last `keep` logits of one sequence, and on the tuned path that sequence as a prefix.
 
     `embeds` stands in for the end of the sequence, and the logits are differentiable in it.
     """
     if not model.tuned:
-        return plain_logits(model, [ids], keep, embeds)[0], PrefixCache()
+        return _plain_logits(model, prefix, [ids], keep, embeds)[0], prefix
     given = 0 if embeds is None else len(embeds)
     cached = prefix.reusable(ids, max(keep, given, 1))
     parts = [embed(model, ids[cached : len(ids) - given])] if cached + given < len(ids) else []
@@ -191,14 +201,9 @@ def extend_prefix(
     for start in range(cached, cached + done, CHUNK):
         row.states([ids[start : start + CHUNK]], [0])
     logits = row.feed([ids[cached + done :]], [keep], inputs[done:])
-    layers = {}
-    for layer, own in row.own.items():
-        keys, values = (part[:, 0].detach() for part in own)
-        if cached:
-            old_keys, old_values = prefix.layers[layer]
-            keys = torch.cat([old_keys[:, :cached], keys], dim=1)
-            values = torch.cat([old_values[:, :cached], values], dim=1)
-        layers[layer] = keys, values
+    layers = {
+        n: (keys[:, 0].detach(), values[:, 0].detach()) for n, (keys, values) in row.own.items()
+    }
     return logits, PrefixCache(ids, layers)
 
 

@@ -1,23 +1,24 @@
 """Ways to get the next token's logits for many rows, one step after another."""
 
+import logging
+import math
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import torch
 from torch import Tensor
 
-from jobs.lm.fast.attention import Pack
-from jobs.lm.fast.prefix_cache import (
-    Continuations,
-    Ids,
-    PrefixCache,
-    decode_pack,
-    last_logits,
-    padded,
-    unembed,
-)
+from jobs.lm.architectures import shareable_length
+from jobs.lm.batching import out_of_memory
+from jobs.lm.fast.attention import sent
+from jobs.lm.fast.prefix_cache import Continuations, PrefixCache, decode_pack, last_logits, unembed
 from jobs.lm.lstm import LstmForCausalLM
 from jobs.lm.model import LanguageModel
+from jobs.lm.plain import Ids, padded
+
+log = logging.getLogger(__name__)
+
+MIN_REPLAYS = 8  # steps, with fewer of which a graph costs more than it saves
 
 
 class Stepper(Protocol):
@@ -33,15 +34,26 @@ def stepper_for(model: LanguageModel, prompts: Sequence[Ids], limit: int) -> Ste
         return LstmStepper(model, prompts)
     if not model.tuned:
         return UncachedStepper(model, prompts)
-    devices = {weights.device for weights in model.network.parameters()}
-    # Experts are chosen on the host, which a recording would miss.
-    if devices == {model.device} and model.device.type == "cuda" and not _has_experts(model):
-        return GraphStepper(model, prompts, limit)
-    return PrefixStepper(model, PrefixCache(), prompts, limit)
+    return tuned_stepper(model, PrefixCache(), prompts, limit)
 
 
-def _has_experts(model: LanguageModel) -> bool:
-    return hasattr(model.config, "num_local_experts")
+def tuned_stepper(
+    model: LanguageModel, prefix: PrefixCache, prompts: Sequence[Ids], limit: int
+) -> Stepper:
+    graphed = limit >= MIN_REPLAYS and can_record(model)
+    return (GraphStepper if graphed else PrefixStepper)(model, prefix, prompts, limit)
+
+
+def can_record(model: LanguageModel) -> bool:
+    """Experts, quantised layers and rotary schemes of several lengths ask the host what to do."""
+    config = model.config
+    return (
+        model.device.type == "cuda"
+        and {weights.device for weights in model.network.parameters()} == {model.device}
+        and not any(hasattr(config, name) for name in ("num_local_experts", "num_experts"))
+        and not getattr(model.network, "is_quantized", False)
+        and shareable_length(config) == math.inf
+    )
 
 
 class PrefixStepper:
@@ -65,7 +77,7 @@ class PrefixStepper:
             )
             order += [slot for slot, end in enumerate(ends) if end]
         slots = [distinct[tuple(prompt)] for prompt in prompts]
-        self.logits = torch.cat(parts)[torch.tensor(order).argsort()[slots]]
+        self.logits = torch.cat(parts)[sent(torch.tensor(order).argsort()[slots], parts[0].device)]
         if len(distinct) < len(prompts):
             self.continuations.select(slots)
         self.rows = list(range(len(prompts)))  # those that `continuations` still holds
@@ -80,49 +92,48 @@ class PrefixStepper:
         self.logits = self.continuations.feed(unread, [len(row) for row in unread])
 
 
-class GraphStepper:
-    """A small model leaves a GPU waiting on Python, so one step is recorded and then replayed."""
+class GraphStepper(PrefixStepper):
+    """A GPU would wait on Python between kernels, so one step is recorded and then replayed.
 
-    def __init__(self, model: LanguageModel, prompts: Sequence[Ids], limit: int) -> None:
-        width = max(map(len, prompts))
-        # Few shapes, so that few CUDA graphs are made.
-        size = next(32 * 4**n for n in range(16) if 32 * 4**n >= len(prompts))
-        shape = size, -(-(width + limit) // 16) * 16
-        if shape not in model.cuda_graphs:
-            model.cuda_graphs[shape] = _StepGraph(model, *shape)
-        self.step: _StepGraph = model.cuda_graphs[shape]
-        # The prompts end together. A shorter one reads its first token again until its turn.
-        filled = [*prompts, *[prompts[0]] * (size - len(prompts))]
-        ids = torch.tensor([[row[0]] * (width - len(row)) + list(row) for row in filled])
-        slots = torch.arange(width) - torch.tensor([[width - len(row)] for row in filled])
-        for column, slot in zip(*(t.T.to(model.device) for t in (ids, slots.relu())), strict=True):
-            self.step.tokens.copy_(column)
-            self.step.pack.positions.copy_(slot)
-            self.step.replay()
-        self.logits = self.step.logits[: len(prompts)]
+    Its shapes are fixed, so rows that have ended go on unread.
+    """
+
+    replay: Callable[[], None] | None = None
+    failed = False
 
     def advance(self, rows: list[int], tokens: list[int]) -> None:
-        index, given = torch.tensor([rows, tokens], device=self.logits.device)
-        self.step.tokens[index] = given
-        self.step.pack.positions.add_(1)
-        self.step.replay()
-        self.logits = self.step.logits[index]
+        model = self.continuations.model
+        index, given = sent(torch.tensor([rows, tokens]), model.device)
+        if self.replay is None and not self.failed:
+            self._record(model)
+        if self.replay is None:
+            super().advance(rows, tokens)
+            return
+        self.tokens[index] = given
+        self.replay()
+        torch._foreach_add_(self.counters, 1)
+        self.logits = self.all_logits[index]
 
-
-class _StepGraph:
-    """One token for each row, as a CUDA graph. It reads the weights in place, as they change."""
-
-    def __init__(self, model: LanguageModel, rows: int, capacity: int) -> None:
-        self.tokens = torch.zeros(rows, dtype=torch.long, device=model.device)
-        self.pack = Pack.movable(rows, capacity, model.device)
+    def _record(self, model: LanguageModel) -> None:
+        self.tokens = torch.zeros(len(self.rows), dtype=torch.long, device=model.device)
+        pack = self.continuations.pack([1] * len(self.rows))
+        self.counters, self.pack = pack.fix_shapes(model.device), pack
 
         def step() -> Tensor:
-            self.pack.clear_masks()
+            pack.clear_masks()
+            if model.context:  # for a row that has ended there
+                pack.positions.clamp_(max=model.context - 1)
             embeds = model.network.get_input_embeddings()(self.tokens)
-            return unembed(model, decode_pack(model, embeds, self.pack))
+            return unembed(model, decode_pack(model, embeds, pack))
 
-        step()  # makes the caches, and whatever else is made once
-        self.replay, self.logits = record(step)
+        step()  # makes whatever is made once. The first replay overwrites what it stores
+        try:
+            self.replay, self.all_logits = record(step)
+        except RuntimeError as error:
+            if out_of_memory(error):
+                raise
+            self.failed = True
+            log.warning("%s: decoding could not be recorded as a graph (%s)", model.name, error)
 
 
 def record(step: Callable[[], Tensor]) -> tuple[Callable[[], None], Tensor]:
