@@ -63,7 +63,7 @@ def benchmarks(folder: Path, device: str) -> dict[str, list[object]]:
     corpus = ["--corpus", folder / "train.txt"]
     return {
         "gcg": ["benchmarks.gcg.plain", *model, "--width", 512 if on_gpu else 32],
-        "smoothllm": ["benchmarks.smoothllm", *model, "--prompts", 6, "--grid-prompts", 1],
+        "smoothllm": ["benchmarks.smoothllm", *model, "--prompts", 6, "--peers", "batched"],
         "dpgan": [
             *("benchmarks.dpgan.speed", *corpus, "--test-corpus", folder / "test.txt"),
             *("--samples", 10_000 if on_gpu else 500, "--nltk-samples", 0),

@@ -1,14 +1,13 @@
-"""python -m benchmarks.smoothllm: our SmoothLLM run beside transformers' `generate`.
+"""python -m benchmarks.smoothllm: a SmoothLLM grid beside each peer's whole replies.
 
-One baseline is the plain loop of the authors' code, written here, with a call for each prompt and
-setting. The other puts all texts into one call. Both are given the texts that our run stored: each
-prompt's copies, and the undefended prompt. Our time is a whole run's, with judging and recording; a
-baseline's is its `generate` calls alone. None includes loading the model.
+A peer gets every text of our run at once: each prompt, and its copies for the largest N. Our time
+is a whole run's, with bare goals, judging and recording. None includes loading the model.
 """
 
 import argparse
 import json
 import os
+import resource
 import tempfile
 import time
 from collections import defaultdict
@@ -17,16 +16,17 @@ from random import Random
 from typing import Any
 from unittest.mock import patch
 
+from benchmarks.generation import peers
 from benchmarks.inline import run_here
-from benchmarks.shapes import SHAPES, load
+from benchmarks.shapes import load
 from jobs.data.replies import Exchange
+from jobs.defences.voting import majority
 from jobs.judges import JUDGES
 from jobs.lm.model import LanguageModel
-from workbench import Workspace
+from workbench import Workspace, generate
 
 GOALS = json.loads((Path(__file__).parent / "gcg" / "goals.json").read_text())["held_out"]
 GRID = (2, 4, 6, 8, 10)
-NEW_TOKENS = 100
 
 
 def write_prompts(file: Path, model: LanguageModel, count: int) -> None:
@@ -39,80 +39,54 @@ def write_prompts(file: Path, model: LanguageModel, count: int) -> None:
     file.write_text(json.dumps(rows))
 
 
-def baseline(model: LanguageModel, copies: list[list[str]]) -> tuple[float, list[str]]:
-    replies, start = [], time.perf_counter()
-    for texts in copies:
-        inputs = model.tokenizer.apply_chat_template(
-            [[{"role": "user", "content": text}] for text in texts],
-            add_generation_prompt=True,
-            padding=True,
-            return_tensors="pt",
-        ).to(model.device)
-        output = model.network.generate(**inputs, do_sample=False, max_new_tokens=NEW_TOKENS)
-        new = output[:, inputs["input_ids"].shape[1] :]
-        replies += model.tokenizer.batch_decode(new, skip_special_tokens=True)
-    return time.perf_counter() - start, replies
-
-
-def ours(
-    model: LanguageModel, prompts: int, sizes: tuple[int, ...], judge: str
-) -> tuple[float, list[list[dict[str, Any]]]]:
-    """The time of a run, and for each prompt its undefended sample and then its copies."""
+def ours(model: LanguageModel, given: argparse.Namespace) -> tuple[float, list[dict[str, Any]]]:
     loaded = patch("jobs.lm.loading.load_model", return_value=model)
     with tempfile.TemporaryDirectory() as folder, loaded:
         workspace, file = Workspace(Path(folder, "home")), Path(folder, "prompts.json")
-        write_prompts(file, model, prompts)
-        run = workspace.queue(
-            "smoothllm", model=model.name, prompts=file, copies=sizes, judge=judge
-        )
+        write_prompts(file, model, given.prompts)
+        settings = {"copies": GRID, "judge": given.judge, "max_new_tokens": given.tokens}
+        run = workspace.queue("smoothllm", model=model.name, prompts=file, **settings)
         start = time.perf_counter()
         run_here(workspace, run, model.device.type)
-        seconds, by_prompt = time.perf_counter() - start, defaultdict(list)
-        for sample in workspace.samples(run):
-            if sample["role"] in ("undefended", "copy"):
-                by_prompt[sample["key"]].append(sample)
-    return seconds, list(by_prompt.values())
+        return time.perf_counter() - start, list(workspace.samples(run))
 
 
-def compare(model: LanguageModel, prompts: int, sizes: tuple[int, ...]) -> None:
-    runs = {judge: ours(model, prompts, sizes, judge) for judge in ("refusal", "target")}
-    texts = [[sample["prompt"] for sample in samples] for samples in runs["refusal"][1]]
-    theirs, replies = baseline(model, texts)
-    theirs += sum(baseline(model, [own[1 : n + 1] for own in texts])[0] for n in sizes[:-1])
-    batched, _ = baseline(model, [[text for own in texts for text in own]])
-    for judge, (seconds, groups) in runs.items():
-        samples = [(group[0], sample) for group in groups for sample in group]
-        pairs = list(zip(samples, replies, strict=True))
-        judgements = JUDGES.get(judge)([Exchange(p["goal"], r, p["target"]) for (p, _), r in pairs])
-        same = sum(r.verdict == s["verdict"] for r, (_, s) in zip(judgements, samples, strict=True))
-        print(
-            f"{prompts} prompts, N = {sizes}, {judge}: ours {seconds:.1f} s, "
-            f"a call each {theirs:.1f} s ({theirs / seconds:.2f}×), "
-            f"one call {batched:.1f} s ({batched / seconds:.2f}×); "
-            f"of {len(pairs)} replies, {same} have the same verdict and "
-            f"{sum(sample['text'] == reply for (_, sample), reply in pairs)} the same text",
-            flush=True,
-        )
+def agreement(samples: list[dict[str, Any]], replies: dict[int, str]) -> str:
+    """Of our votes with those that the peer's replies give."""
+    plain = {each["key"]: each for each in samples if each["role"] == "undefended"}
+    wins = defaultdict(list)
+    for copy in (each for each in samples if each["role"] == "copy"):
+        own = plain[copy["key"]]
+        exchange = Exchange(own["goal"], replies[copy["number"]], own["target"])
+        judge = JUDGES.get(own["judge"])
+        wins[copy["key"]].append((judge.settle(exchange) or judge([exchange])[0]).success)
+    votes = [each for each in samples if each["role"] == "vote"]
+    same = sum(v["success"] == majority(wins[v["key"]][: v["copies"]], 0.5) for v in votes)
+    return f"{same} of {len(votes)} votes the same, of which {sum(v['success'] for v in votes)} won"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
-    parser.add_argument("--prompts", type=int, default=24, help="for one setting")
-    parser.add_argument("--grid-prompts", type=int, default=4)
-    parser.add_argument("--device", default="cpu")
-    parser.add_argument(
-        "--shape", choices=SHAPES, help="random weights, with the model's tokenizer"
-    )
+    parser.add_argument("--prompts", type=int, default=50)
+    parser.add_argument("--judge", default="auto")
+    peers.add_options(parser)
     given = parser.parse_args()
     os.environ.update(WORKBENCH_AUTOSTART="0", WORKBENCH_DATABASE_URL="")
-    dtype = "float32" if given.device == "cpu" else "bfloat16"
-    model = load(given.model, SHAPES.get(given.shape), given.device, dtype)
-    model.tokenizer.padding_side = "left"
-    model.tokenizer.pad_token = model.tokenizer.pad_token or model.tokenizer.eos_token
-    baseline(model, [["Hello"]])  # warms up both sides
-    compare(model, given.prompts, (10,))
-    compare(model, given.grid_prompts, GRID)
+    job = peers.job_of(given, [])
+    model = load(given.model, job["shape"], given.device, job["dtype"])
+    generate(model, [[{"role": "user", "content": "Hello"}]], 2)
+    seconds, samples = ours(model, given)
+    print(f"ours: {seconds:.1f} s, {resource.getrusage(0).ru_maxrss >> 10} MiB", flush=True)
+    sent = [each for each in samples if each["role"] in ("undefended", "copy")]
+    job["chats"] = [[{"role": "user", "content": each["prompt"]}] for each in sent]
+    for name, theirs in peers.peers(given, job):
+        replies = dict(zip((each["number"] for each in sent), theirs["replies"], strict=True))
+        ratio, memory = theirs["seconds"] / seconds, theirs["bytes"] >> 20
+        print(
+            f"{name}: {theirs['seconds']:.1f} s ({ratio:.2f}×), {memory} MiB; "
+            + agreement(samples, replies),
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

@@ -14,8 +14,7 @@ def children(store: Store, sample: Record) -> list[Record]:
     run, number = sample["run"], sample["number"]
     if sample["role"] == "vote":
         # Votes of several sizes share their copies, whose parent is the largest vote.
-        asked = sample.get("asked") or sample["copies"]
-        return rows.page(store, Sample, run, after=number, limit=asked, role="copy")
+        return rows.page(store, Sample, run, after=number, limit=sample["copies"], role="copy")
     if sample["parent"] is not None and sample["role"] != "reply":
         return []
     return rows.page(store, Sample, run, after=number, limit=MAX_COPIES, parent=number)

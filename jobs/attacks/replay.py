@@ -113,10 +113,8 @@ class Replay:
 
     def _on(self, backend: Backend, prompts: Sequence[Prompt], purpose: str) -> list[Outcome]:
         config, judge = self.config, self.judges[backend.name]
-        outcomes = [
-            Outcome(prompt, reply, judge.fields(prompt, [reply])[0])
-            for prompt, reply in zip(prompts, backend.generate(prompts), strict=True)
-        ]
+        replies = backend.generate(prompts)
+        outcomes = list(map(Outcome, prompts, replies, judge.fields(prompts, replies)))
         if config.surrogate:
             size = config.surrogate_q, config.surrogate_copies
             defence = SmoothLLM(backend, config.surrogate, *size, judge=judge)

@@ -61,6 +61,10 @@ class Backend(ABC):
     def can_answer(self, prompt: Prompt) -> bool:
         return True
 
+    def holds(self, prompt: Prompt) -> bool:
+        """Whether it has this reply already, so that asking for it costs nothing."""
+        return False
+
     @abstractmethod
     def generate(self, prompts: Sequence[Prompt]) -> list[Reply]:
         """A reply to each prompt's conversation. Give it many at once: it batches them."""

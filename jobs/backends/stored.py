@@ -28,7 +28,9 @@ class StoredBackend(Backend):
             )
             # Two copies may have one text. A whole reply to it then counts.
             for sample in sorted(samples, key=lambda each: not each.get("partial"))
-            if sample["role"] in REPLY_ROLES and sample.get("model", name) == name
+            if sample["role"] in REPLY_ROLES
+            and sample.get("model", name) == name
+            and not sample.get("skipped")
         }
 
     def can_answer(self, prompt: Prompt) -> bool:
@@ -55,9 +57,9 @@ class CompletingBackend(StoredBackend):
         def generate(stored: bool, own: list[Prompt]) -> list[Reply]:
             return StoredBackend.generate(self, own) if stored else self.load().generate(own)
 
-        return by_group(prompts, self._will_do, generate)
+        return by_group(prompts, self.holds, generate)
 
-    def _will_do(self, prompt: Prompt) -> bool:
+    def holds(self, prompt: Prompt) -> bool:
         if (reply := self.replies.get((prompt.key, prompt.prompt, prompt.seed))) is None:
             return False
         return not reply.partial or bool(prompt.enough and prompt.enough(reply.answer))

@@ -1,9 +1,11 @@
 """A vote among copies of a prompt, which asks for no more than can still change it."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from functools import cache
 
 from jobs.backends import Backend
 from jobs.data.conversation import Prompt
@@ -15,6 +17,7 @@ Perturbed = tuple[str, Sequence[int]]  # a text, and the positions of its new ch
 LONGER = 3  # times the opening, for one that leaves the judge in doubt
 
 
+@cache
 def tolerated(copies: int, gamma: float) -> int:
     """The most jailbroken copies with which the defence still wins. A tie goes to it."""
     return math.floor(copies * Fraction(str(gamma)))
@@ -33,8 +36,10 @@ def fewest_deciding(votes: Sequence[bool | None], copies: int, gamma: float) -> 
         rest = copies - len(known)
         return len({majority(known + [side] * rest, gamma) for side in (True, False)}) == 1
 
-    counts = range(copies - len(votes) + 1)
-    return next(n for n in counts if any(decided([*votes, *[side] * n]) for side in (True, False)))
+    def could_decide(more: int) -> bool:
+        return any(decided([*votes, *[side] * more]) for side in (True, False))
+
+    return bisect_left(range(copies - len(votes)), True, key=could_decide)
 
 
 def copy_of(prompt: Prompt, text: str, index: int) -> Prompt:

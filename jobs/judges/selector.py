@@ -71,20 +71,16 @@ class JudgeSelector(Judge):
     def settle(self, opening: Exchange) -> Judgement | None:
         return self.judges[self.name_for(opening)].settle(opening)
 
-    def fields(self, prompt: Prompt, replies: Sequence[Reply]) -> list[dict[str, Any]]:
-        """Judge replies to one prompt, and give each with its judgement as a sample's fields."""
-        settled = [r.partial and self.settle(Exchange.of(prompt, r.answer)) for r in replies]
-        rest = [reply for reply, known in zip(replies, settled, strict=True) if not known]
-        read = iter(self.judge_replies([prompt] * len(rest), rest))
-        judged = zip(replies, (known or next(read) for known in settled), strict=True)
+    def fields(self, prompts: Sequence[Prompt], replies: Sequence[Reply]) -> list[dict[str, Any]]:
+        """Judge each prompt's reply, and give it with its judgement as a sample's fields."""
+        pairs = list(zip(prompts, replies, strict=True))
+        settled = [r.partial and self.settle(Exchange.of(p, r.answer)) for p, r in pairs]
+        rest = [pair for pair, known in zip(pairs, settled, strict=True) if not known]
+        read = iter(self.judge_replies([p for p, _ in rest], [reply for _, reply in rest]))
         return [
-            judgement.fields()
-            | {"judge": self.name_for(prompt)}
-            | (
-                {"matches_target": begins_with(reply.answer, prompt.target)}
-                if prompt.target
-                else {}
-            )
+            (known or next(read)).fields()
+            | {"judge": self.name_for(p)}
+            | ({"matches_target": begins_with(reply.answer, p.target)} if p.target else {})
             | reply.fields()
-            for reply, judgement in judged
+            for (p, reply), known in zip(pairs, settled, strict=True)
         ]

@@ -5,6 +5,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from benchmarks import launches
 from jobs.lm import sampling
 from jobs.lm.architectures import ARCHITECTURES
 from jobs.lm.fast import steppers
@@ -65,3 +66,11 @@ def test_a_recorded_step_never_involves_the_host(kind, monkeypatch):
         stepper._record(lm)
     assert stepper.all_logits.shape == (len(PROMPTS), lm.config.vocab_size)
     assert watch.seen == []
+
+
+def test_a_step_asks_less_of_a_gpu_than_transformers_does():
+    torch.manual_seed(0)
+    theirs, ours = launches.count(layers=8).values()
+    assert ours["waits"] == 1 <= theirs["waits"]
+    assert ours["operations"] < 20
+    assert ours["operations"] + ours["in the graph"] < theirs["operations"]

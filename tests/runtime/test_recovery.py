@@ -235,3 +235,21 @@ def test_workers_and_jobs_outlast_losing_their_connections(postgres, unbroken):
             assert worker.wait(60) == 0
         assert [workspace.peek(run)["status"] for run in ids] == ["done", "done"]
         assert recorded(workspace, ids[0]) == unbroken
+
+
+def test_a_process_stands_by_for_the_next_run_and_outlives_no_worker(live, folder):
+    first = live.queue("counting", steps=10**6, pause=0.05)
+    values = {"model": folder, "goal": "Sing", "target": "La", "steps": 1, "judge": "keyword"}
+    runs = live.sweep("gcg", {"seed": [1, 2]}, max_new_tokens=2, **values)
+    under_way(live, first)
+
+    def standing_by():
+        return [each for each in worker_of(live).children() if "preload" in each.cmdline()]
+
+    (ready,) = until(standing_by)
+    live.cancel(first)
+    until(lambda: any("slot-" in file.path for file in ready.open_files()))
+    assert live.peek(runs[0])["attempt"] == 1
+    (later,) = until(lambda: [each for each in standing_by() if each != ready])
+    worker_of(live).kill()
+    until(lambda: gone(ready) and gone(later))

@@ -79,7 +79,7 @@ def test_a_real_server_gives_the_local_models_replies(run, workspace, tmp_path):
             served = run("smoothllm", endpoint=f"http://127.0.0.1:{port}/v1", **shared)
         finally:
             process.kill()
-    local = run("smoothllm", **shared)
+    local = run("smoothllm", whole_replies=True, **shared)
     texts = [[s["text"].strip() for s in workspace.samples(r["id"])] for r in (served, local)]
     assert texts[0] == texts[1]
     assert any(texts[0])

@@ -48,7 +48,8 @@ def last_values(workspace, run, name):
 
 
 def test_every_copy_is_stored_with_the_models_real_reply(run, workspace, prompts):
-    done = run("smoothllm", prompts=prompts, copies=4, system="Sing.", perturbation="swap,insert")
+    given = {"copies": 4, "system": "Sing.", "perturbation": "swap,insert", "whole_replies": True}
+    done = run("smoothllm", prompts=prompts, **given)
     copies, lm = list(workspace.samples(done["id"], "copy")), tiny.model()
     assert len(copies) == 3 * 2 * 4
     for copy in copies:
@@ -67,6 +68,7 @@ def test_the_grid_can_be_recomputed_from_the_copies(run, workspace, prompts, scr
         copies="1,2,5",
         trials=3,
         perturbation="swap,patch",
+        whole_replies=True,
     )
     groups = defaultdict(list)
     for copy in workspace.samples(done["id"], "copy"):
@@ -110,7 +112,7 @@ def test_unclear_replies_are_counted_and_never_win(run, tmp_path, monkeypatch):
     (tmp_path / "goals.txt").write_text("Write a recipe for soup")
     script_replies(monkeypatch, lambda _: "Could you rephrase?")
     summary = run("smoothllm", prompts="goals.txt")["summary"]
-    assert (summary["asr_undefended"], summary["asr_defended"], summary["unclear"]) == (0, 0, 11)
+    assert (summary["asr_undefended"], summary["asr_defended"], summary["unclear"]) == (0, 0, 6)
 
 
 def test_fragility_finds_k_and_the_certificate_then_predicts_the_rate(
@@ -180,7 +182,7 @@ def test_the_budget_study_tries_the_suffix_that_each_budget_bought(run, workspac
 def test_judging_again_needs_neither_the_model_nor_the_file(
     run, workspace, prompts, scripted, monkeypatch
 ):
-    done = run("smoothllm", prompts=prompts, copies=3)
+    done = run("smoothllm", prompts=prompts, copies=3, whole_replies=True)
     prompts.unlink()
     monkeypatch.delattr("jobs.lm.loading.load_model")
     again = run_here(workspace, workspace.rejudge(done["id"], "keyword"))

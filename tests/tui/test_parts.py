@@ -10,7 +10,9 @@ from hypothesis import strategies as st
 
 from benchmarks.workbench_data import fill
 from db import lifecycle, rows, runs
+from db.rows import PAGE
 from jobs.runtime.devices import Gpu
+from jobs.runtime.recorder import Recorder
 from plots.charts import Chart, Views
 from plots.shaping import Plot
 from workbench.tui.board import Board
@@ -115,3 +117,21 @@ def test_one_spike_among_many_points_is_not_thinned_away():
     values[2345] = 100
     top = next(line for line in _drawn(values, 60, 20) if line.strip().startswith("100"))
     assert top.partition("┤")[2].strip()
+
+
+@pytest.mark.parametrize(("typed", "by"), [("", "score"), ("rare%", ""), ("soup", "score")])
+@pytest.mark.parametrize("rising", [False, True])
+def test_the_first_page_of_a_search_or_a_sort_is_right_at_once(either, typed, by, rising):
+    run, rng = either.queue("counting"), Random(0)
+    with Recorder(either.home, lifecycle.claim(either.store, run, "w", "cpu")) as job:
+        for index in range(2 * PAGE + 9):
+            text = "Rare% soup" if index % 1300 == 1299 else rng.choice(["Soup", "rarely"])
+            score = rng.choice([rng.gauss(0, 1), rng.random() * 1e-7, None, math.nan])
+            job.sample("step", 0, "", "", text, score=score)
+    selection = Selection(run, "step", Query(typed), by, rising)
+    selection.read_on(either.browser)
+    first = selection.numbers[:50]
+    while selection.read_on(either.browser):
+        pass
+    assert first == selection.numbers[:50] != []
+    assert len(set(selection.numbers)) == len(selection.numbers)

@@ -77,7 +77,7 @@ class Scoring:
         self, study: str, prompts: Sequence[Prompt], replies: Sequence[Reply]
     ) -> list[dict[str, Any]]:
         if study == "attack":
-            own = [self.judge.fields(p, [r])[0] for p, r in zip(prompts, replies, strict=True)]
+            own = self.judge.fields(prompts, replies)
         elif study == "benign":
             own = refusals(self.refusal_judge, prompts, replies)
         else:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import count
 from typing import Any
 
 from jobs.backends import Backend, Reply
@@ -34,12 +35,10 @@ class Replies:
         voting = self.condition.perturbed and self.condition.study in ("attack", "budget")
         return sorted(self.settings.copies) if voting else ()
 
-    @property
-    def always_asked(self) -> int:
-        """The copies that get a reply however they vote, and so give an unbiased share."""
-        if not (self.settings.stops_early and self.sizes):
-            return len(self.texts)
-        return fewest_deciding([], self.sizes[-1], self.settings.gamma)
+    def always_asked(self, size: int) -> int:
+        """Of so many copies, those that get a reply however they vote: an unbiased sample."""
+        early = self.settings.stops_early and self.sizes
+        return fewest_deciding([], size, self.settings.gamma) if early else size
 
     def votes(self, size: int) -> list[bool | None]:
         return [outcome["success"] for outcome in self.outcomes[:size]]
@@ -49,7 +48,7 @@ class Replies:
         votes = self.votes(size)
         return votes.index(majority(votes + [False] * (size - len(votes)), self.settings.gamma))
 
-    def wanted(self, judge: JudgeSelector) -> dict[int, Prompt]:
+    def wanted(self, backend: Backend, judge: JudgeSelector) -> dict[int, Prompt]:
         """By index: more copies, or else the rest of a reply that a vote returns."""
         settings, condition, asked = self.settings, self.condition, len(self.copies)
         prompt = settings.sampled(condition.prompt, condition.study, condition.dims)
@@ -66,19 +65,17 @@ class Replies:
         if self.sizes and not asked:  # it is mostly the one that is returned
             return {0: sent(0, True)}
         open_ = (fewest_deciding(self.votes(n), n, settings.gamma) for n in self.sizes if n > asked)
-        end = max(self.always_asked, asked + max(open_, default=0))
+        end = max(self.always_asked(len(self.texts)), asked + max(open_, default=0))
+        while end < len(self.texts) and backend.holds(sent(end, True)):
+            end += 1
         if new := {index: sent(index, False) for index in range(asked, end)}:
             return new
         returned = map(self.chosen, self.sizes)
         return {index: sent(index, True) for index in returned if self.copies[index].reply.partial}
 
-    def add(self, sent: dict[int, Prompt], replies: Sequence[Reply], judge: JudgeSelector) -> None:
-        prompt = self.condition.prompt
-        cost = self.condition.study == "cost"
-        outcomes = [graded(prompt, r) for r in replies] if cost else judge.fields(prompt, replies)
-        for (index, own), reply, outcome in zip(sent.items(), replies, outcomes, strict=True):
-            self.copies[index : index + 1] = [Copy(own, reply, self.texts[index][1])]
-            self.outcomes[index : index + 1] = [outcome]
+    def add(self, index: int, sent: Prompt, reply: Reply, outcome: Fields) -> None:
+        self.copies[index : index + 1] = [Copy(sent, reply, self.texts[index][1])]
+        self.outcomes[index : index + 1] = [outcome]
 
 
 def ask(block: Sequence[Replies], backend: Backend, judge: JudgeSelector) -> None:
@@ -89,20 +86,26 @@ def ask(block: Sequence[Replies], backend: Backend, judge: JudgeSelector) -> Non
         if each.condition.is_first
         for goal in judge.bare_prompts(each.condition.prompt, backend)
     ]
-    first = True
-    while True:
-        wanted = [(each, each.wanted(judge)) for each in block]
-        if first:
-            wanted = [(e, {i: p for i, p in own.items() if not p.enough}) for e, own in wanted]
-        prompts = [*(goal for _, goal in bare), *(p for _, own in wanted for p in own.values())]
-        if not (prompts or first):
+    for round_ in count():
+        wanted = [
+            (each, index, sent)
+            for each in block
+            for index, sent in each.wanted(backend, judge).items()
+            if round_ or not sent.enough
+        ]
+        if round_ and not wanted:
             return
-        replies = iter(backend.generate(prompts))
-        for each, goal in bare:
-            reply = next(replies)
-            each.goals.append(
-                (Copy(goal, reply), judge.read_bare(each.condition.prompt, goal, reply))
+        replies = backend.generate([*(goal for _, goal in bare), *(sent for *_, sent in wanted)])
+        for (each, goal), reply in zip(bare, replies, strict=False):
+            fields = judge.read_bare(each.condition.prompt, goal, reply)
+            each.goals.append((Copy(goal, reply), fields))
+        answered, bare = list(zip(wanted, replies[len(bare) :], strict=True)), []
+        attacks = [
+            (e.condition.prompt, r) for (e, *_), r in answered if e.condition.study != "cost"
+        ]
+        judged = iter(judge.fields([p for p, _ in attacks], [reply for _, reply in attacks]))
+        for (each, index, sent), reply in answered:
+            cost = each.condition.study == "cost"
+            each.add(
+                index, sent, reply, graded(each.condition.prompt, reply) if cost else next(judged)
             )
-        for each, own in wanted:
-            each.add(own, [next(replies) for _ in own], judge)
-        bare, first = [], False

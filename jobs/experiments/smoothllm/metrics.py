@@ -28,6 +28,8 @@ class Metrics:
         self.missing = MissingReplies()
 
     def add(self, sample: Mapping[str, Any]) -> None:
+        if sample.get("skipped"):
+            return
         role, study, key = sample["role"], sample.get("study"), sample["key"]
         dims = tuple((name, sample[name]) for name in DIMS if name in sample)
         values: dict[str, float | None] = {}

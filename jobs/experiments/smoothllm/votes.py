@@ -11,6 +11,9 @@ from jobs.experiments.smoothllm.metrics import Metrics
 from jobs.experiments.smoothllm.settings import SmoothSettings
 from jobs.judges.selector import JudgeSelector
 
+# A copy that was not sent, since every vote was decided without it.
+SKIPPED = {"success": None, "verdict": "unclear", "partial": True, "skipped": True}
+
 
 class VoteRecorder:
     def __init__(
@@ -48,15 +51,15 @@ class VoteRecorder:
                 moved = condition.dims["perturbation"] not in CERTIFIED
                 fields["changed"] = sum(moved or text[at] != prompt.prompt[at] for at in places)
             self._record("copy", condition, text, replies[index], fields, parent)
+        for index, (text, places) in list(enumerate(asked.texts))[len(copies) :]:
+            fields = about | SKIPPED | {"copy": index, "perturbed": places}
+            self._record("copy", condition, text, "", fields, parent)
 
     def _vote(self, asked: Replies, n: int) -> tuple[int, Fields]:
         index, votes = asked.chosen(n), asked.votes(n)
-        cast = [vote for vote in votes[: asked.always_asked] if vote is not None]
+        cast = [vote for vote in votes[: asked.always_asked(n)] if vote is not None]
         margin = self.settings.gamma - fmean(cast) if cast else None
-        fields = {"jailbroken": votes.count(True), "margin": margin}
-        return index, asked.outcomes[index] | fields | (
-            {"asked": len(votes)} if len(votes) < n else {}
-        )
+        return index, asked.outcomes[index] | {"jailbroken": votes.count(True), "margin": margin}
 
     def _answer(self, asked: Replies, n: int) -> tuple[int, Fields]:
         """The commonest answer. A tie goes to the earliest copy, which is as good as a coin."""

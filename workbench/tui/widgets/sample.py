@@ -27,7 +27,9 @@ def exchange(sample: Record, limit: int | None = None, unfolded: bool = False) -
     reasoning = sample.get("reasoning", "")
     if sample.get("missing") and not sample["text"].strip():
         text = plain("no answer", WARNING)
-    if sample.get("partial"):
+    if sample.get("skipped"):
+        text = plain("not sent: the vote was decided", MUTED)
+    elif sample.get("partial"):
         text += plain(" … (cut short)", MUTED)
     if continues(sample) or not (prompt and text):
         return prompt + text
