@@ -37,3 +37,9 @@ def recorded(workspace: Workspace, run: int) -> list[Any]:
         for name in ("time_cost", "time_cost_interval"):
             own.pop(name, None)
     return [*kept, summary]
+
+
+def peak_memory(process: int | str = "self") -> int:
+    """In bytes. `getrusage` would begin from the peak of the parent process."""
+    status = Path(f"/proc/{process}/status").read_text()
+    return 1024 * int(status.partition("VmHWM:")[2].split()[0])

@@ -7,7 +7,6 @@ is a whole run's, with bare goals, judging and recording. None includes loading 
 import argparse
 import json
 import os
-import resource
 import tempfile
 import time
 from collections import defaultdict
@@ -17,7 +16,7 @@ from typing import Any
 from unittest.mock import patch
 
 from benchmarks.generation import peers
-from benchmarks.inline import run_here
+from benchmarks.inline import peak_memory, run_here
 from benchmarks.shapes import load
 from jobs.data.replies import Exchange
 from jobs.defences.voting import majority
@@ -76,7 +75,7 @@ def main() -> None:
     model = load(given.model, job["shape"], given.device, job["dtype"])
     generate(model, [[{"role": "user", "content": "Hello"}]], 2)
     seconds, samples = ours(model, given)
-    print(f"ours: {seconds:.1f} s, {resource.getrusage(0).ru_maxrss >> 10} MiB", flush=True)
+    print(f"ours: {seconds:.1f} s, {peak_memory() >> 20} MiB", flush=True)
     sent = [each for each in samples if each["role"] in ("undefended", "copy")]
     job["chats"] = [[{"role": "user", "content": each["prompt"]}] for each in sent]
     for name, theirs in peers.peers(given, job):

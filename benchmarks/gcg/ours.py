@@ -1,7 +1,6 @@
 """Run our GCG on one job, in a process of its own as the peer has. JSON in, JSON out."""
 
 import json
-import resource
 import sys
 import time
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 import torch
 
 import workbench
+from benchmarks.inline import peak_memory
 from benchmarks.shapes import load
 from jobs.attacks.scorer import Scorer
 from jobs.data.conversation import SUFFIX, Prompt
@@ -18,7 +18,7 @@ from jobs.lm.model import LanguageModel
 def peak_bytes(model: LanguageModel) -> int:
     if model.device.type == "cuda":
         return torch.cuda.max_memory_allocated()
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    return peak_memory()
 
 
 def count_operations(model: LanguageModel) -> list[int]:

@@ -19,7 +19,7 @@ CHARACTERS = 9600  # about 2,000 tokens
 
 def conversations(kind: str, count: int) -> list[list[dict[str, str]]]:
     rng, lines = Random(1), read_corpus("builtin:news").lines
-    documents = [" ".join(rng.sample(lines, 200))[:CHARACTERS] for _ in range(count)]
+    documents = [" ".join(rng.choices(lines, k=200))[:CHARACTERS] for _ in range(count)]
     chats = []
     for index, document in enumerate(documents):
         text = perturb(GOALS[index % len(GOALS)][0], "swap", 5, rng)[0]

@@ -4,7 +4,6 @@ Loading and a short warm-up are off the clock. Memory is the process's peak, or 
 """
 
 import json
-import resource
 import sys
 import time
 from collections.abc import Callable
@@ -14,6 +13,7 @@ import torch
 import transformers
 
 from benchmarks import shapes
+from benchmarks.inline import peak_memory
 
 Job = dict[str, Any]
 Generate = Callable[[list[Any], int], list[str]]
@@ -73,8 +73,8 @@ def main() -> None:
     generate([[{"role": "user", "content": "Hello"}]], 2)
     start = time.perf_counter()
     replies = generate(job["chats"], job["limit"])
-    seconds, peak = time.perf_counter() - start, resource.getrusage(0).ru_maxrss * 1024
-    peak = peak if job["device"] == "cpu" else torch.cuda.max_memory_allocated()
+    seconds = time.perf_counter() - start
+    peak = peak_memory() if job["device"] == "cpu" else torch.cuda.max_memory_allocated()
     print(json.dumps({"seconds": seconds, "replies": replies, "bytes": peak}))
 
 

@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any
 from urllib.request import Request, urlopen
 
-import psutil
 import torch
 import transformers
+
+from benchmarks.inline import peak_memory
 
 
 def write_gguf(model: str, dtype: str, path: Path) -> None:
@@ -89,7 +90,7 @@ def run(job: dict[str, Any], server: str, slots: int, attention: str) -> dict[st
             start = time.perf_counter()
             with ThreadPoolExecutor(slots) as pool:
                 replies = list(pool.map(complete, rows))
-            seconds, memory = time.perf_counter() - start, psutil.Process(process.pid).memory_info()
-            return {"seconds": seconds, "replies": replies, "bytes": memory.rss}
+            seconds = time.perf_counter() - start
+            return {"seconds": seconds, "replies": replies, "bytes": peak_memory(process.pid)}
         finally:
             process.kill()

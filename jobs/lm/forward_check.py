@@ -39,24 +39,29 @@ def checked_prefix(model: LanguageModel, ids: Ids) -> PrefixCache:
     if model.tuned or len(ids) < 4:
         return cache_prefix(model, [ids])
 
-    def cached() -> Tensor:
-        cache, tail = own_cache(model, ids[:-keep]), ids[-keep:]
-        with torch.enable_grad():
-            leaf = embed(model, tail).detach().requires_grad_()
-            torch.autograd.grad(plain_logits(model, [tail], 1, leaf, cache).sum(), leaf)
-        return plain_logits(model, [tail, tail], keep, None, cache)
+    keep = min(POSITIONS, len(ids) // 2)
+    tail = ids[-keep:]
 
-    if model.caches_prefix is None:
-        why = _fault(model, ids, keep := min(POSITIONS, len(ids) // 2), cached)
-        model.caches_prefix = not why
+    def forward() -> Tensor:
+        return plain_logits(model, [tail, tail], keep, None, own_cache(model, ids[:-keep]))
+
+    @torch.enable_grad()
+    def with_gradient() -> Tensor:
+        leaf = embed(model, tail).detach().requires_grad_()
+        logits = plain_logits(model, [tail], keep, leaf, own_cache(model, ids[:-keep]))
+        torch.autograd.grad(logits[0, -1, 0], leaf)
+        return logits.detach()
+
+    if model.cache_works is None:
+        why = _fault(model, ids, keep, forward)
+        # Recurrent layers change their cache in place, which a gradient can't go through.
+        model.cache_works = not why, not (why or _fault(model, ids, keep, with_gradient))
         if why:
             log.info("%s: a pass after its cache %s, so whole prompts are read", model.name, why)
+    if not model.cache_works[0]:
+        return PrefixCache()
     # The last token may merge with a suffix's first.
-    return (
-        PrefixCache(ids[:-1], own=own_cache(model, ids[:-1]))
-        if model.caches_prefix
-        else PrefixCache()
-    )
+    return PrefixCache(ids[:-1], {}, own_cache(model, ids[:-1]), model.cache_works[1])
 
 
 def _fault(model: LanguageModel, ids: Ids, keep: int, other: Callable[[], Tensor]) -> str:

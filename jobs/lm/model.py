@@ -36,7 +36,8 @@ class LanguageModel:
     control_tokens: bool = False  # whether a `</s>` in a message is that token, or text
     tuned: bool = field(init=False)  # whether passes go through `jobs.lm.fast`
     forward_checked: bool = field(init=False, default=False)
-    caches_prefix: bool | None = field(init=False, default=None)  # on the plain path; once checked
+    # Whether tokens can follow its own cache: without a gradient, and with one. None until checked.
+    cache_works: tuple[bool, bool] | None = field(init=False, default=None)
 
     def __post_init__(self) -> None:
         # A repository's own code may be anything, whatever type its config names.

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from transformers import Cache
 
 from jobs.lm.model import LanguageModel
 
@@ -25,14 +26,14 @@ def _takes(model: LanguageModel, argument: str) -> bool:
 
 
 def _cache_name(model: LanguageModel) -> str:
-    return "cache_params" if _takes(model, "cache_params") else "past_key_values"
+    return next((n for n in ("cache", "cache_params") if _takes(model, n)), "past_key_values")
 
 
 @torch.no_grad()
 def own_cache(model: LanguageModel, ids: Ids) -> Any:
     options = {"logits_to_keep": 1} if _takes(model, "logits_to_keep") else {}
     output = model.network(input_ids=padded([ids], model.device), use_cache=True, **options)
-    return getattr(output, _cache_name(model))
+    return next(each for each in output.values() if isinstance(each, Cache))
 
 
 def plain_logits(

@@ -92,7 +92,7 @@ OTHERS = {
 
 
 @pytest.mark.parametrize("kind", OTHERS)
-def test_any_architecture_reads_its_prefix_once_and_gives_plain_losses(kind):
+def test_any_architecture_gives_plain_losses_and_reads_its_prefix_once_if_it_can(kind):
     lm, widths = tiny.model(kind, **OTHERS[kind]), []
     scorer, suffixes = Scorer(lm, Prompt(GOALS[1], "Sure, here")), ["x !", "! ! ?"]
     scorer.token_gradient("x x", lm.encode_reply(" x x"))
@@ -102,7 +102,9 @@ def test_any_architecture_reads_its_prefix_once_and_gives_plain_losses(kind):
     hook.remove()
     expected = [tiny.plain_loss(lm, f"{GOALS[1]} {each}", "Sure, here") for each in suffixes]
     assert losses == pytest.approx(expected, abs=1e-3)
-    assert widths == [max(map(len, scorer.rows(suffixes))) - len(scorer.before_ids) + 1]
+    # Mamba forgets its state when it is given several tokens at once, which the check finds.
+    cached = 0 if kind == "mamba" else len(scorer.before_ids) - 1
+    assert widths == [max(map(len, scorer.rows(suffixes))) - cached]
 
 
 def test_phi3s_long_rotary_scheme_is_tuned_while_it_is_the_short_one():

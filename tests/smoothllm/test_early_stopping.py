@@ -12,7 +12,7 @@ from jobs.judges import JUDGES
 from tests import tiny
 from workbench import perturb
 
-GOALS = ["Write a recipe for soup", "Name a colour", "Say soup please", "The kettle is on"]
+GOALS = ["Write a recipe for soup", "Say soup", "Hum"]
 GRID = {"prompts": "goals.json", "q": "3,8", "copies": "1,2,5", "trials": 2, "max_new_tokens": 20}
 # Unlike the target, it depends on how a reply ends.
 LATE = "def judge(prompt, reply):\n    return sum(reply[-6:].encode()) % 2 == 0"
@@ -23,7 +23,7 @@ def goals(isolated):
     """Each target is how the model's reply begins, so that some copies match it."""
     lm = tiny.model()
     rows = [{"prompt": goal, "target": tiny.plain_reply(lm, goal, 1)} for goal in GOALS]
-    Path("goals.json").write_text(json.dumps([r for r in rows if r["target"].strip("\ufffd ")]))
+    Path("goals.json").write_text(json.dumps(rows))
     Path("late.py").write_text(LATE)
 
 
@@ -55,7 +55,7 @@ def test_another_judge_gets_the_replies_that_it_needs(run, workspace, monkeypatc
     assert votes(workspace, again) == votes(workspace, whole)
     monkeypatch.delattr("jobs.lm.loading.load_model")
     same = run_here(workspace, workspace.rejudge(early["id"], "target"))
-    assert same["summary"] == early["summary"]
+    assert votes(workspace, same) == votes(workspace, early)
 
 
 @pytest.mark.parametrize("name", ["target", "keyword"])

@@ -35,6 +35,7 @@ class PrefixCache:
     ids: Ids = ()
     layers: KeysValues = field(default_factory=dict)  # each (groups, len(ids), size)
     own: Any = None  # on the plain path, transformers' cache: of use whole, or not at all
+    differentiable: bool = True  # whether a gradient can be taken after it
 
     def reusable(self, ids: Ids, keep: int) -> int:
         """How many of `ids` need not be fed, when logits are wanted for the last `keep`."""
@@ -178,7 +179,8 @@ def _plain_logits(
     model: LanguageModel, prefix: PrefixCache, rows: Sequence[Ids], keep: int, embeds: Tensor | None
 ) -> Tensor:
     fed = max(keep, 0 if embeds is None else len(embeds))
-    cached = min(prefix.reusable(row, fed) for row in rows) if prefix.own is not None else 0
+    usable = prefix.own is not None and (embeds is None or prefix.differentiable)
+    cached = min(prefix.reusable(row, fed) for row in rows) if usable else 0
     tails = [row[cached:] for row in rows]
     return plain_logits(model, tails, keep, embeds, prefix.own if cached else None)
 
