@@ -27,8 +27,9 @@ def main() -> None:
             run, start = workspace.queue("gcg", together=size, **settings), time.perf_counter()
             summary = run_here(workspace, run, given.device)["summary"]
             print(
-                f"{size} together: {time.perf_counter() - start:.1f} s, {summary['queries']} queries,"
-                f" {summary['asr']:.0%} solved, peak so far {peak_memory() >> 20} MiB",
+                f"{size} together: {time.perf_counter() - start:.1f} s,"
+                f" {summary['queries']} queries, {summary['asr']:.0%} solved,"
+                f" peak so far {peak_memory() >> 20} MiB",
                 flush=True,
             )
 
