@@ -124,7 +124,7 @@ class Workspace(Results):
         judge_format: str = "auto",
         judge_prompt: str | Path | None = None,
     ) -> int:
-        """Queue a run that applies another judge to this one's replies, and generates none."""
+        """Queue a run that applies another judge to this one's replies."""
         old = self.show(run)
         values = experiment(old["kind"]).settings.rejudging(old["settings"], f"run:{run}")
         if judge == "auto" and values["judge"] != "auto" and not any(self.samples(run, "goal")):

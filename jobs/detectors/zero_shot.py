@@ -1,6 +1,9 @@
 """Detectors that need no training."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
+
+from torch import Tensor
 
 from jobs.lm.likelihood import read_rows
 from jobs.lm.model import LanguageModel
@@ -11,12 +14,12 @@ Scorer = Callable[[Sequence[str]], list[float]]  # higher is more human
 def baselines(model: LanguageModel) -> dict[str, Scorer]:
     """People choose words that a model finds less likely, and ranks lower, than its own."""
 
-    def scorer(ranks: bool) -> Scorer:
-        def score(texts: Sequence[str]) -> list[float]:
-            rows = [[min(model.stop_ids), *ids] for ids in model.encode_fragments(texts)]
-            read = read_rows(model, rows, [len(row) - 1 for row in rows], ranks)
-            return [(row.log() if ranks else -row).mean().item() for row in read]
+    @cache  # one pass serves both
+    def read(texts: tuple[str, ...]) -> list[Tensor]:
+        rows = [[min(model.stop_ids), *ids] for ids in model.encode_fragments(texts)]
+        return read_rows(model, rows, [len(row) - 1 for row in rows], ranks=True)
 
-        return score
-
-    return {"log-likelihood": scorer(False), "log-rank": scorer(True)}
+    return {
+        "log-likelihood": lambda texts: [-row[:, 0].mean().item() for row in read(tuple(texts))],
+        "log-rank": lambda texts: [row[:, 1].log().mean().item() for row in read(tuple(texts))],
+    }

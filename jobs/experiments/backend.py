@@ -39,7 +39,7 @@ class BackendSettings(JudgedSettings):
     samples: int = Field(1, ge=1, le=1000)
     """Sampled replies for each prompt. They give a mean rate, and that of at least one success."""
     replies: Annotated[str | None, Names.RUN] = None
-    """run:ID, to judge that run's stored replies and generate none. `rejudge` sets this."""
+    """run:ID, to judge that run's stored replies. `rejudge` sets this."""
     endpoint: Url = None
     """An OpenAI-compatible server, as http://localhost:8000/v1. model is then its name there."""
     api_key_env: str | None = Field(None, pattern=r"^[A-Z][A-Z0-9_]*$")

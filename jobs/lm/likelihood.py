@@ -61,7 +61,10 @@ def token_logprobs(
 def read_rows(
     model: LanguageModel, rows: Sequence[Ids], keep: Sequence[int], ranks: bool = False
 ) -> list[Tensor]:
-    """For each row, on the CPU: its last `keep` tokens' log-probabilities, or else their ranks."""
+    """For each row, on the CPU: its last `keep` tokens' log-probabilities.
+
+    With `ranks`, each is (keep, 2), with the tokens' ranks second.
+    """
 
     def work(batch: Sequence[tuple[Ids, int]]) -> Tensor:
         own, kept = zip(*batch, strict=True)
@@ -69,7 +72,9 @@ def read_rows(
             return token_logprobs(model, own, kept).cpu()
         logits = next_logits(model, [row[:-1] for row in own], kept)
         tokens = _last_tokens(own, kept).to(logits.device)
-        return (logits > logits.gather(1, tokens[:, None])).sum(dim=1).cpu() + 1
+        logprobs = -torch.nn.functional.cross_entropy(logits, tokens, reduction="none")
+        above = (logits > logits.gather(1, tokens[:, None])).sum(dim=1)
+        return torch.stack([logprobs, above + 1], dim=1).cpu()
 
     pairs = list(zip(rows, keep, strict=True))
     batches = in_batches(pairs, lambda pair: len(pair[0]), model.logit_budget, work)

@@ -1,4 +1,4 @@
-"""Handing out a host's devices. A slot is a file lock, which the job's process inherits."""
+"""Handing out a host's devices. A slot is a file lock, which the job's process holds too."""
 
 import os
 from collections.abc import Iterable, Sequence
