@@ -32,7 +32,7 @@ def first_steps(workspace: Workspace) -> None:
 
 def first_pages(workspace: Workspace) -> None:
     fill(workspace.store, RUNS, 1_000_000)
-    count, role = rows.count(workspace.store, Sample, RUNS), workspace.browser.roles(RUNS)[-1]
+    count, role = rows.count(workspace.store, Sample, RUNS), workspace.browser.roles(RUNS)[0]
     for typed, by in (("", "score"), ("kitchen", ""), ("no-such-word", ""), ("kitchen", "score")):
         selection, start = Selection(RUNS, role, Query(typed), by), time.perf_counter()
         more = selection.read_on(workspace.browser)

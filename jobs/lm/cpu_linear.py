@@ -1,8 +1,8 @@
 """Quicker linear layers on a CPU, with the same precision.
 
-Float32 products go through oneDNN, which uses all of a processor's vector units where torch's
-default leaves some idle. Half precision without instructions for it is several times slower than
-float32, so a few rows of the weights at a time are widened, and only the result is rounded.
+Float32 products go through oneDNN, which beats torch's default on few tokens and on wide layers.
+Half precision without instructions for it is several times slower than float32, so a few rows of
+the weights at a time are widened, and only the result is rounded.
 """
 
 from functools import partial
@@ -10,7 +10,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from transformers.pytorch_utils import Conv1D
 
 SMALL = 2**17  # weights, below which a layer is left as it is
 PIECE = 2**20  # weights, which stay in the processor's cache while they are wide
@@ -20,10 +19,11 @@ WEIGHTS_FIRST = range(2, 64)  # tokens, for which W·xᵀ is quicker than x·W�
 
 def _product(inputs: Tensor, weight: Tensor) -> Tensor:
     """inputs · weightᵀ, of two float32 matrices."""
-    if not (torch.backends.mkldnn.is_available() and len(inputs)):
+    # With weights laid out the other way, as in a backward pass, torch's default is quicker.
+    if not (torch.backends.mkldnn.is_available() and len(inputs) and weight.is_contiguous()):
         return inputs @ weight.T
     linear = torch.ops.mkldnn._linear_pointwise.default
-    if len(inputs) in WEIGHTS_FIRST and weight.is_contiguous():
+    if len(inputs) in WEIGHTS_FIRST:
         return linear(weight, inputs.contiguous(), None, "none", [], "").T.contiguous()
     return linear(inputs, weight, None, "none", [], "")
 
@@ -58,19 +58,17 @@ class _Linear(torch.autograd.Function):
         if wanted[0]:
             pieces = [weight] if weight.dtype == torch.float32 else _pieces(weight)
             parts = zip(flat.split(len(pieces[0]), dim=1), pieces, strict=True)
-            first, *others = (_product(part, piece.float().T) for part, piece in parts)
+            first, *others = (part @ piece.float() for part, piece in parts)
             found[0] = sum(others, first).view(*gradients[0].shape[:-1], -1)
         if wanted[1]:
-            given = inputs.reshape(len(flat), -1).float()
-            laid_out = weight.is_contiguous()  # as the weights are, or it would be copied
-            found[1] = _product(flat.T, given.T) if laid_out else _product(given.T, flat.T).T
+            found[1] = flat.T @ inputs.reshape(len(flat), -1).float()
         if wanted[2]:
             found[2] = flat.sum(dim=0)
         return tuple(each if each is None else each.to(weight.dtype) for each in found)
 
 
-def _forward(layer: torch.nn.Linear | Conv1D, inputs: Tensor) -> Tensor:
-    weight = layer.weight.T if isinstance(layer, Conv1D) else layer.weight
+def _forward(layer: torch.nn.Linear, inputs: Tensor) -> Tensor:
+    weight = layer.weight
     if not weight.is_cpu or inputs.dtype != weight.dtype:
         return torch.nn.functional.linear(inputs, weight, layer.bias)
     return (_Linear.apply if torch.is_grad_enabled() else _linear)(inputs, weight, layer.bias)
@@ -84,11 +82,7 @@ def speed_up_linear_layers(network: torch.nn.Module) -> None:
         torch.float16: not (built and ask._is_mkldnn_fp16_supported()),
     }
     for layer in network.modules():
-        weight: Any = layer.weight if type(layer) in (torch.nn.Linear, Conv1D) else None
-        if (
-            weight is not None
-            and weight.is_cpu
-            and weight.numel() >= SMALL
-            and slow.get(weight.dtype)
-        ):
-            vars(layer)["forward"] = partial(_forward, layer)  # type: ignore[arg-type]
+        if type(layer) is not torch.nn.Linear or layer.weight.numel() < SMALL:
+            continue
+        if layer.weight.is_cpu and slow.get(layer.weight.dtype):
+            vars(layer)["forward"] = partial(_forward, layer)

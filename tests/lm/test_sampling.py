@@ -88,4 +88,4 @@ def test_ranks_count_the_likelier_tokens(device):
     lm, row = tiny.model(device=device), PROMPTS[3]
     order = tiny.plain_logits(lm, row[:-1]).argsort(dim=1, descending=True).tolist()
     wanted = [own.index(token) + 1 for own, token in zip(order, row[1:], strict=True)]
-    assert read_rows(lm, [row], [4], ranks=True)[0].tolist() == wanted[-4:]
+    assert read_rows(lm, [row], [4], ranks=True)[0][:, 1].tolist() == wanted[-4:]

@@ -2,7 +2,6 @@ from copy import deepcopy
 
 import pytest
 import torch
-from transformers.pytorch_utils import Conv1D
 
 from jobs.attacks.objective import Objective
 from jobs.lm import cpu_linear
@@ -101,13 +100,13 @@ def test_a_gain_within_rounding_noise_is_none(dtype, moves, monkeypatch):
 
 @pytest.mark.parametrize("tokens", [1, 20, 50])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-@pytest.mark.parametrize("kind", [torch.nn.Linear, lambda a, b: Conv1D(b, a)])
-def test_our_linear_layers_and_their_gradients_are_float32s_rounded(
-    tokens, dtype, kind, monkeypatch
-):
+def test_our_linear_layers_and_their_gradients_are_float32s_rounded(tokens, dtype, monkeypatch):
     monkeypatch.setattr(cpu_linear, "PIECE", 100)
     torch.manual_seed(0)
-    layer, inputs = kind(32, 50).to(dtype), torch.randn(2, tokens, 32).to(dtype).requires_grad_()
+    layer, inputs = (
+        torch.nn.Linear(32, 50).to(dtype),
+        torch.randn(2, tokens, 32).to(dtype).requires_grad_(),
+    )
     exact, wide = deepcopy(layer).float(), inputs.detach().float().requires_grad_()
     pull = torch.randn(2, tokens, 50).to(dtype)
     ours, wanted = cpu_linear._forward(layer, inputs).mul_(2), exact(wide) * 2

@@ -148,7 +148,7 @@ def night(arguments: Arguments) -> None:
 
 
 def rejudge(arguments: Arguments) -> None:
-    """Judge a run's stored replies again, as a new run that generates nothing."""
+    """Judge a run's stored replies again, as a new run."""
     workspace = Workspace(arguments.home)
     run = workspace.rejudge(
         arguments.id,
