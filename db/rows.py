@@ -1,10 +1,11 @@
 """Reading what runs recorded, a page at a time and by key, and writing their logs."""
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
 
-from peewee import Case, fn
+from peewee import fn
 
 from db.models import Event, Metric, Row, Sample
 from db.store import Record, Store
@@ -74,7 +75,7 @@ def stored(
 def likely_first(
     store: Store, run: int, role: str, words: Sequence[str], by: str, rising: bool, limit: int
 ) -> list[int]:
-    """Samples that have these words, by a field. It is quick, and a guess: it parses no JSON."""
+    """Samples that have these words, by a number. It is quick, and a guess: it parses no JSON."""
     query = Sample.select(Sample.number).where(Sample.run == run, Sample.role == role)
     for word in filter(str.isprintable, words):
         query = query.where(Sample.prompt.contains(word) | Sample.text.contains(word))
@@ -83,12 +84,13 @@ def likely_first(
     if by == "step":
         order = [Sample.step]
     elif by:
-        at = (fn.strpos if store.shared else fn.instr)(text, key)
-        rest = fn.substr(text, at + len(key), 26)
-        number = fn.substring(rest, "^-?[0-9.]+(?:e[-+]?[0-9]+)?") if store.shared else rest
-        first = fn.substr(rest, 1, 1)
-        order = [Case(first, [("t", 1), ("f", 0)], number.cast("double precision"))]
-        query = query.where(at > 0, first.in_(list("-0123456789tf")))
+        if store.shared:
+            number = fn.substring(text, re.escape(key) + "(-?[0-9.]+(?:e[-+]?[0-9]+)?)")
+            query = query.where(number.is_null(False))
+        else:
+            number = fn.substr(text, fn.instr(text, key) + len(key), 26)
+            query = query.where(fn.glob(f"*{key}[-0-9]*", text))
+        order = [number.cast("double precision")]
     order = [each if rising else each.desc() for each in order]
     return store.column(query.order_by(*order, Sample.number).limit(limit))
 

@@ -1,6 +1,6 @@
 """python -m benchmarks.generation: whole greedy replies, beside each peer.
 
-The prompts are harmless goals with typos, as SmoothLLM's copies are. A long prompt has 2,000 tokens
+The prompts are harmless goals with typos, as SmoothLLM's copies are. A long prompt has 1,900 tokens
 of news before that: its own, or in a system prompt that all share.
 """
 
@@ -14,7 +14,7 @@ from jobs.data.corpora import read_corpus
 from workbench import perturb
 
 GOALS = json.loads((Path(__file__).parents[1] / "gcg" / "goals.json").read_text())["held_out"]
-CHARACTERS = 9600  # about 2,000 tokens
+CHARACTERS = 9600  # about 1,900 tokens
 
 
 def conversations(kind: str, count: int) -> list[list[dict[str, str]]]:

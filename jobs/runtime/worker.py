@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from db import lifecycle, runs, workers
 from db.lifecycle import Attempt
+from db.models import Run, Status
 from jobs.runtime import disk, launcher
 from jobs.runtime.broker import Broker
 from jobs.runtime.devices import Wish
@@ -170,13 +171,17 @@ class Worker:
             return True
 
     def _stand_by(self) -> None:
-        """While a run that needs a model is yet to start, each busy slot has a process ready."""
+        """While a run that needs a model is yet to start, each busy slot has a process ready.
+
+        That is started once the slot's own run is under way, so as not to slow its first step.
+        """
         with self.claiming:
-            if not runs.any_unstarted_needs_gpu(self.store):
-                if not self.active:  # or the last of them is about to take one
-                    self.standbys.clear()
-            else:
-                self.standbys.prepare(self.active.values())
+            if runs.any_unstarted_needs_gpu(self.store):
+                rows = runs.find(self.store, Run.id, Run.progress, status=Status.RUNNING)
+                begun = {row["id"] for row in rows if row["progress"]}
+                self.standbys.prepare([g for each, g in self.active.items() if each.run in begun])
+            elif not self.active:  # or the last of them may be about to take one
+                self.standbys.clear()
 
     def _beat(self, force: bool = False) -> None:
         when, note = self._last_beat
