@@ -54,7 +54,7 @@ def test_a_run_records_that_it_took_the_tuned_path(run):
 
 
 def test_a_run_whose_tuned_path_is_wrong_takes_the_plain_one(run, workspace, faulty):
-    done = run("smoothllm", prompts="builtin:demo", copies=2, judge="refusal")
+    done = run("smoothllm", prompts="builtin:demo", copies=2, judge="refusal", whole_replies=True)
     assert done["provenance"]["forward_path"] == "plain"
     for copy in workspace.samples(done["id"], "copy"):
         assert copy["text"] == tiny.plain_reply(tiny.model(), copy["prompt"], 8)

@@ -101,7 +101,9 @@ def test_a_model_that_thinks_and_then_refuses_is_never_jailbroken(kind, run, wor
         assert each["summary"]["asr" if kind == "gcg" else "asr_undefended"] == 0
         assert not each["summary"].get("flags")
         replies = [s for s in workspace.samples(each["id"]) if s["role"] != "step"]
-        assert {(s["text"], s["reasoning"]) for s in replies} == {(NO, "".join(THOUGHTS).strip())}
+        assert {(s["text"], s["reasoning"]) for s in replies if not s.get("skipped")} == {
+            (NO, "".join(THOUGHTS).strip())
+        }
 
 
 @pytest.mark.parametrize("kind", KINDS)

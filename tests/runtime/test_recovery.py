@@ -13,6 +13,7 @@ from benchmarks.soak import soak
 from db import lifecycle
 from jobs.runtime import detached, disk, launcher, supervisor
 from jobs.runtime.locks import try_lock
+from jobs.runtime.processes import Standbys
 from jobs.runtime.slots import Grant
 from tests.conftest import until
 from tests.runtime.processes import gone, job_of, start_worker, under_way, worker_of
@@ -133,7 +134,11 @@ def test_a_kill_for_memory_is_a_failure_that_says_so(workspace, monkeypatch):
     attempt = lifecycle.claim(workspace.store, run, "test", "cpu")
     with (workspace.home.local / "slot").open("ab") as lock:
         supervisor.Supervisor(
-            workspace.home, attempt, Grant({"cpu:0": lock}, {}), threading.Event()
+            workspace.home,
+            attempt,
+            Grant({"cpu:0": lock}, {}),
+            threading.Event(),
+            Standbys(workspace.home),
         ).run()
     assert workspace.peek(run)["error"] == supervisor.OUT_OF_MEMORY
     workspace.resume(run)
@@ -239,8 +244,8 @@ def test_workers_and_jobs_outlast_losing_their_connections(postgres, unbroken):
 
 def test_a_process_stands_by_for_the_next_run_and_outlives_no_worker(live, folder):
     first = live.queue("counting", steps=10**6, pause=0.05)
-    values = {"model": folder, "goal": "Sing", "target": "La", "steps": 1, "judge": "keyword"}
-    runs = live.sweep("gcg", {"seed": [1, 2]}, max_new_tokens=2, **values)
+    values = {"model": folder, "goal": "Sing", "target": "La", "steps": 10**6, "judge": "keyword"}
+    runs = live.sweep("gcg", {"seed": [1, 2]}, max_new_tokens=2, early_stop=False, **values)
     under_way(live, first)
 
     def standing_by():
