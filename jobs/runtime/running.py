@@ -14,6 +14,7 @@ from jobs import __version__
 from jobs.data.conversation import Prompt
 from jobs.data.hub import ModelSource, find_model
 from jobs.data.prompts import read_prompts
+from jobs.errors import WorkbenchError
 from jobs.experiments import experiment
 from jobs.experiments.settings import Settings, run_id
 from jobs.plugins import Registry
@@ -61,6 +62,8 @@ class RunningJob(Recorder):
 
     def model(self, name: str, classifier: bool = False) -> ModelSource:
         if run_id(name) is None:
+            if name not in self.inputs["models"]:  # a rejudging of a run that loaded none
+                raise WorkbenchError(f"the stored replies won't do, and this run can't load {name}")
             source = ModelSource(**self.inputs["models"][name])
             source.check_unchanged()
             return source

@@ -205,3 +205,14 @@ def test_a_checkpoint_arrives_with_the_base_of_its_adapter(workspace, other, fol
     assert other.show(*other.import_runs("plain.zip"))["models"] == {}
     arrived = load_model(other.show(*other.import_runs("r.zip"))["models"]["model"], "cpu")
     assert all(each.equal(sent[name]) for name, each in arrived.network.state_dict().items())
+
+
+def test_an_archive_of_format_version_1_is_read_whole(workspace):
+    file = Path(__file__).parents[1] / "fixtures" / "archive_v1.zip"
+    stored = contents(file)["runs/4/sample.jsonl"].splitlines()
+    attack, defences = workspace.import_runs(file)
+    assert workspace.show(defences)["needs"] == [attack]
+    assert [s["text"] for s in workspace.samples(defences)] == [
+        json.loads(s)["text"] for s in stored
+    ]
+    assert workspace.corrected(defences)["asr_undefended"]["labels"] == 2
