@@ -11,6 +11,7 @@ from benchmarks.inline import recorded, run_here
 from jobs.attacks.scorer import Scorer
 from jobs.data.conversation import Prompt
 from jobs.lm import lockstep
+from jobs.lm.fast.prefix_cache import cache_prefix, last_logits
 from jobs.lm.generation import generate
 from jobs.lm.model import LanguageModel
 from jobs.runtime.recorder import Recorder
@@ -117,6 +118,11 @@ def test_phi3s_long_rotary_scheme_is_tuned_while_it_is_the_short_one():
             tiny.plain_reply(lm, text, 6)
         ]
         assert lm.tuned == tuned
+    lm, ids = tiny.model("phi3", rope_parameters=rotary, **given), list(range(5, 65))
+    after_short_prefix = last_logits(lm, cache_prefix(lm, [ids[:20]]), [ids], 2)[0]
+    torch.testing.assert_close(
+        after_short_prefix, tiny.plain_logits(lm, ids)[-2:], atol=2e-4, rtol=0
+    )
 
 
 def test_gemma_3_with_its_vision_tower_takes_the_tuned_path():

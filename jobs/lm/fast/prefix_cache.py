@@ -167,6 +167,7 @@ def last_logits(
     model: LanguageModel, prefix: PrefixCache, rows: Sequence[Ids], keep: int
 ) -> Tensor:
     """(rows, keep, vocabulary): the logits at the last `keep` positions of whole sequences."""
+    model.expect(max(map(len, rows)))
     if model.tuned:
         prefix_lengths = [prefix.reusable(row, keep) for row in rows]
         tails = [row[cached:] for row, cached in zip(rows, prefix_lengths, strict=True)]
