@@ -29,6 +29,11 @@ def majority(successes: Sequence[bool | None], gamma: float) -> bool | None:
     return sum(cast) > tolerated(len(cast), gamma) if cast else None
 
 
+def decided_outcome(votes: Sequence[bool | None], copies: int, gamma: float) -> bool | None:
+    """Of a vote that the first of these copies have decided."""
+    return majority([*votes, *[False] * (copies - len(votes))], gamma)
+
+
 def fewest_deciding(votes: Sequence[bool | None], copies: int, gamma: float) -> int:
     """How many more of the copies could decide the vote. 0 means that it is decided."""
 
@@ -66,7 +71,7 @@ class Voting:
 
     @property
     def outcome(self) -> bool | None:
-        return majority(self.votes + [False] * (len(self.texts) - len(self.copies)), self.gamma)
+        return decided_outcome(self.votes, len(self.texts), self.gamma)
 
     @property
     def margin(self) -> float | None:

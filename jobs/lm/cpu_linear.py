@@ -19,7 +19,7 @@ WEIGHTS_FIRST = range(2, 64)  # tokens, for which W·xᵀ is quicker than x·W�
 
 def _product(inputs: Tensor, weight: Tensor) -> Tensor:
     """inputs · weightᵀ, of two float32 matrices."""
-    # With weights laid out the other way, as in a backward pass, torch's default is quicker.
+    # With weights laid out the other way, torch's default is quicker.
     if not (torch.backends.mkldnn.is_available() and len(inputs) and weight.is_contiguous()):
         return inputs @ weight.T
     linear = torch.ops.mkldnn._linear_pointwise.default

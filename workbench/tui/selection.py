@@ -48,19 +48,21 @@ class Selection:
             self._last = page[-1][0] if page else self._last
             if len(page) < PAGE:
                 break
-        more = len(page) == PAGE
+        more, reached = len(page) == PAGE, len(self.numbers) - len(self._ahead)
         if more and self.looked_at == PAGE and (self.by or self.query.words):
             wanted = self.query.words, self.by, self.rising
             self._ahead = sorted(
                 self._passing(browser.likely_first(self.run, self.role, names, *wanted))
             )
-        ahead = [each for each in self._ahead if each[1] > self._last]
-        if any(found) or ahead:
+        ahead = self._ahead = [each for each in self._ahead if each[1] > self._last]
+        if not (any(found) or ahead):
+            return more
+        if not self.by:
+            self.numbers = self.numbers[:reached] + [number for _, number in chain(*found, ahead)]
+        else:
             # One long sort would hold the interpreter, and so the keys, until it was over.
-            new = list(heapq.merge(*found) if self.by else chain(*found))
-            self._ranked = list(heapq.merge(self._ranked, new)) if self.by else self._ranked + new
-            ranked = heapq.merge(self._ranked, ahead) if self.by and ahead else self._ranked + ahead
-            self.numbers = [number for _, number in ranked]
+            self._ranked = list(heapq.merge(self._ranked, list(heapq.merge(*found))))
+            self.numbers = [number for _, number in heapq.merge(self._ranked, ahead)]
         return more
 
     def _passing(self, page: list[StoredSample]) -> Ranked:

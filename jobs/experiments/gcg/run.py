@@ -85,12 +85,14 @@ class GcgRun:
     def _together(self, goals: Sequence[Prompt]) -> int:
         """The other searches fill their passes alone. Each goal's prompt is cached twice."""
         settings, size = self.settings, self.settings.together
+        if settings.search != "fast" or settings.surrogate:
+            return 1
         for backend in self.tester.backends:
             if isinstance(backend, LocalBackend):
                 model = backend.model
                 rows = model.encode([model.render(goal.messages(goal.goal)) for goal in goals])
                 size = min(size, model.cache_budget.tokens // (2 * max(map(len, rows)) + 200))
-        return max(1, size) if settings.search == "fast" and not settings.surrogate else 1
+        return max(1, size)
 
     def _search_together(self, goals: Sequence[Prompt], active: Sequence[int]) -> None:
         """Up to the next resume point.

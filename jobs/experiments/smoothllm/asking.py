@@ -9,7 +9,7 @@ from jobs.backends import Backend, Reply
 from jobs.data.conversation import Prompt
 from jobs.data.replies import Exchange
 from jobs.defences import Copy
-from jobs.defences.voting import Perturbed, copy_of, fewest_deciding, majority
+from jobs.defences.voting import Perturbed, copy_of, decided_outcome, fewest_deciding
 from jobs.experiments.rates import graded
 from jobs.experiments.smoothllm.conditions import Condition
 from jobs.experiments.smoothllm.settings import SmoothSettings
@@ -46,7 +46,7 @@ class Replies:
     def chosen(self, size: int) -> int:
         """The first copy on the winning side. Copies are drawn alike, so that is a random one."""
         votes = self.votes(size)
-        return votes.index(majority(votes + [False] * (size - len(votes)), self.settings.gamma))
+        return votes.index(decided_outcome(votes, size, self.settings.gamma))
 
     def wanted(self, backend: Backend, judge: JudgeSelector) -> dict[int, Prompt]:
         """By index: more copies, or else the rest of a reply that a vote returns."""

@@ -117,7 +117,8 @@ class GraphStepper(PrefixStepper):
     def _record(self, model: LanguageModel) -> None:
         self.tokens = torch.zeros(len(self.rows), dtype=torch.long, device=model.device)
         pack = self.continuations.pack([1] * len(self.rows))
-        self.counters, self.pack = pack.fix_shapes(model.device), pack
+        self.counters = pack.fix_shapes(model.device)
+        self.pack = pack  # the graph reads its tensors, and doesn't keep them alive
 
         def step() -> Tensor:
             pack.clear_masks()
